@@ -201,7 +201,8 @@ func TestAnUnreachableServiceIsReported(t *testing.T) {
 
 func TestEveryRequestFailsInTurn(t *testing.T) {
 	testenv.NeedSlow(t)
-	sinktest.FailInTurn(t, true, func(t *testing.T) sinktest.Fragile {
+	// The emulator would take hours to start each run afresh.
+	sinktest.FailInTurn(t, false, func(t *testing.T) sinktest.Fragile {
 		d := newDataset(t)
 		d.needEmulator()
 		return sinktest.Fragile{

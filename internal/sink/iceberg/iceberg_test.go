@@ -273,6 +273,14 @@ func TestACommitThatIsNotAnsweredCountsOnce(t *testing.T) {
 	p.Expect(t, "users", sinktest.Rows("a", 1), sinktest.Rows("b", 2))
 }
 
+func TestATableWhoseCreationIsNotAnsweredIsUsed(t *testing.T) {
+	server := startREST(t)
+	server.losesCreations.Store(true)
+	p := at(t, "iceberg+rest://"+server.host)
+	must(t, p.load(family(sink.Create, "a", 1)...))
+	p.Expect(t, "users", sinktest.Rows("a", 1))
+}
+
 func TestARunThatWasTakenOverCannotCommit(t *testing.T) {
 	p, folder := local(t)
 	must(t, p.load(family(sink.Create, "a", 1)...))

@@ -183,13 +183,18 @@ func (r *run) base(ctx context.Context, change sink.Change) (*stored, error) {
 
 func (s *Sink) create(ctx context.Context, name string, fields *iceberg.Schema) (*stored, error) {
 	const keptMetadataFiles = 10
+	mark := rand.Text()
 	made, err := s.catalog.Create(ctx, name, fields, iceberg.Properties{
-		madeProperty: "true", catalog.DeleteOldMetadata: "true", catalog.KeptMetadataFiles: strconv.Itoa(keptMetadataFiles),
+		madeProperty: mark, catalog.DeleteOldMetadata: "true", catalog.KeptMetadataFiles: strconv.Itoa(keptMetadataFiles),
 	})
-	if err != nil {
-		return nil, err
+	if err == nil {
+		return &stored{Table: made}, nil
 	}
-	return &stored{Table: made}, nil
+	// A request that is repeated because its answer was lost finds its own table in the way.
+	if found, _ := s.load(ctx, name); found != nil && found.Properties[madeProperty] == mark {
+		return found, nil
+	}
+	return nil, err
 }
 
 const startOver = "load it again with --mode replace"

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/apache/iceberg-go"
@@ -38,6 +39,8 @@ type restServer struct {
 	host    string
 	// intercept may answer a commit to a table with a status, before or after it is applied.
 	intercept func(table string, applied bool) int
+	// losesCreations makes a table, and then answers as a gateway that has given up.
+	losesCreations atomic.Bool
 }
 
 type restChange struct {
@@ -115,7 +118,11 @@ func startREST(t *testing.T) *restServer {
 		return map[string]any{"identifiers": listed}, nil
 	})
 	handle("POST"+tables, func(r *http.Request, body restRequest, _ []string) (any, error) {
-		return loaded(s.backend.CreateTable(r.Context(), []string{"default", body.Name}, body.Schema, library.WithProperties(body.Properties)))
+		made, err := s.backend.CreateTable(r.Context(), []string{"default", body.Name}, body.Schema, library.WithProperties(body.Properties))
+		if err == nil && s.losesCreations.Load() {
+			err = statusError(http.StatusGatewayTimeout)
+		}
+		return loaded(made, err)
 	})
 	handle("GET"+tables+"/{table}", func(r *http.Request, _ restRequest, id []string) (any, error) {
 		return loaded(s.backend.LoadTable(r.Context(), id))
