@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"math"
 
 	"github.com/quarry/quarry/config"
 	"github.com/quarry/quarry/internal/extjson"
@@ -101,7 +100,7 @@ func (p *process) readDocuments(printed io.Reader) error {
 	in := stream.NewWindow(printed, 0)
 	defer in.Release()
 	to := stream.Target{Out: printedDocuments{p.out}, Place: p.place()}
-	_, err := jsonframe.Read(in, math.MaxInt64, to, func() (int64, error) { return 0, nil })
+	_, err := jsonframe.Read(in, jsonframe.Whole, to)
 	return err
 }
 

@@ -111,7 +111,7 @@ func (s *Source) parse(in *stream.Window, key string, to stream.Target) error {
 		var release func()
 		in, release = jsonframe.AsUTF8(in)
 		defer release()
-		_, err = jsonframe.Read(in, math.MaxInt64, to, func() (int64, error) { return 0, nil })
+		_, err = jsonframe.Read(in, jsonframe.Whole, to)
 	}
 	if corrupt, is := errors.AsType[*stream.CorruptError](err); is {
 		return to.Damaged(in.Offset(), corrupt, in.Need(0))

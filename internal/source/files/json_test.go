@@ -90,18 +90,53 @@ func TestLargeJSON(t *testing.T) {
 	wantError(t, err, "line 20002: ")
 }
 
+func TestLargeJSONArraysAreGuessedRight(t *testing.T) {
+	// Inner arrays of documents, and text that looks like them, must not mislead a guess.
+	const inner = `"a":[{"_id":1},{"_id":2,"b":[[{},{}],[{},{}]]},{"_id":3}],"s":"},{},{\"_id\":4}]"`
+	documents := make([]string, 6000)
+	for i := range documents {
+		documents[i] = fmt.Sprintf(`{"_id":%d,%s}`, i, inner)
+	}
+	compact := "[" + strings.Join(documents, ",") + "]"
+	var pretty bytes.Buffer
+	_ = json.Indent(&pretty, []byte(compact), "", "  ")
+	for name, text := range map[string]string{
+		"compact":     compact,
+		"pretty":      strings.ReplaceAll(pretty.String(), "\n", "\r\n"),
+		"one a line":  "[\n" + strings.Join(documents, ",\n") + "\n]\n",
+		"comma first": "[ " + strings.Join(documents, "\n, ") + "\n]\n",
+		"two arrays":  "[" + strings.Join(documents[:3000], ",") + "]\n[" + strings.Join(documents[3000:], ",") + "]",
+	} {
+		t.Run(name, func(t *testing.T) {
+			enter(t, tree{"a.json": []byte(text)})
+			got := mustLoad(t, splitEvery(5003, "a.json"))
+			if asJSON(got.Docs) != strings.Join(documents, "") || len(got.Splits) < 100 || got.Misses > 0 {
+				t.Errorf("got %d documents in %d splits, with %d wrong guesses", len(got.Docs), len(got.Splits), got.Misses)
+			}
+		})
+	}
+}
+
 func TestJSONDamageIsTheSameForEverySplitSize(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "a.json")
 	bsontest.Check(t, func(rt *rapid.T) {
 		var text bytes.Buffer
 		indent := rapid.SampledFrom([]string{"none", "", " "}).Draw(rt, "indent")
+		array := rapid.Bool().Draw(rt, "array")
 		for i := range 15 {
+			if array {
+				text.WriteByte("[,"[min(i, 1)])
+				text.WriteString(rapid.SampledFrom([]string{"", " ", "\n", "\r\n  "}).Draw(rt, "space"))
+			}
 			if indent == "none" {
 				text.WriteString(numberedText(i))
 			} else {
 				_ = json.Indent(&text, []byte(numberedText(i)), "", indent)
 			}
 			text.WriteString(rapid.SampledFrom([]string{"\n", "\r\n", "", "\n\n "}).Draw(rt, "separator"))
+		}
+		if array {
+			text.WriteByte(']')
 		}
 		content := damage(rt, text.Bytes(), rapid.SampledFrom([]byte("{}[]\",:\\\n x1")))
 		sameForEverySplitSize(t, rt, put(rt, path, content))

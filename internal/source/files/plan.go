@@ -128,11 +128,11 @@ func (p *planner) add(file discover.File) error {
 		}
 		return p.emit(source.Split{Once: true, Pinned: true}, detail{Kind: pipeSplit}, file.Store, file.Object)
 	}
-	if format := p.rangeFormat(file); format != "" {
+	if each, ranged := p.rangeDetail(file); ranged {
 		if err := p.endRun(); err != nil {
 			return err
 		}
-		return p.addRanges(file, format)
+		return p.addRanges(file, each)
 	}
 	tooLarge := p.runBytes+file.Size > p.maxBytes && p.job.Files.InputFormat != config.InputSummaries
 	if len(p.run) > 0 && (tooLarge || file.Store.URL("") != p.from.URL("")) {
@@ -159,34 +159,32 @@ func (p *planner) endRun() error {
 	return p.emit(split, detail{Kind: runSplit}, p.from, run...)
 }
 
-// rangeFormat returns the format of a file that is better read in ranges, and otherwise nothing.
-func (p *planner) rangeFormat(file discover.File) string {
+// rangeDetail reports whether a file is better read in ranges, and returns what those have in common.
+func (p *planner) rangeDetail(file discover.File) (each detail, ranged bool) {
 	large := file.Size > p.splitSize
 	rereadable := discover.IsLocal(file.Store) && file.Size > 0 && (file.Size >= worthRereading || len(p.in.Files) == 1)
 	if !large && !rereadable || discover.MakesRows(p.job.Files) || discover.NamedCompressed(file.Key) {
-		return ""
+		return detail{}, false
 	}
 	head := make([]byte, min(file.Size, headSize))
 	if store.ReadRange(p.ctx, file.Store, file.Object, 0, head) != nil || codecOf(head) != "" {
-		return "" // Reading meets the error again, and knows what to do about it.
+		return detail{}, false // Reading meets the error again, and knows what to do about it.
 	}
 	format := p.formatOf(file.Key, head)
 	splittable := format == config.InputBSON || format == config.InputJSON && large && jsonframe.Splittable(head)
-	if splittable && mistake(format, head) == nil {
-		return format
-	}
-	return ""
+	each = detail{Kind: rangeSplit, Format: format, Array: format == config.InputJSON && jsonframe.IsArray(head), RangeSize: p.splitSize}
+	return each, splittable && mistake(format, head) == nil
 }
 
-func (p *planner) addRanges(file discover.File, format string) error {
+func (p *planner) addRanges(file discover.File, each detail) error {
 	var known []int64
-	if format == config.InputBSON && file.Size > p.splitSize {
+	if each.Format == config.InputBSON && file.Size > p.splitSize {
 		known, _ = p.readSidecar(p.ctx, file.Store, file.Object)
 	}
 	for start := int64(0); start < file.Size; {
 		end := nextCut(start, p.splitSize, file.Size, known)
-		split := source.Split{Bytes: end - start, Start: start, End: end, Guess: start > 0, Once: format == config.InputJSON}
-		if err := p.emit(split, detail{Kind: rangeSplit, Format: format, RangeSize: p.splitSize}, file.Store, file.Object); err != nil {
+		split := source.Split{Bytes: end - start, Start: start, End: end, Guess: start > 0, Once: each.Format == config.InputJSON}
+		if err := p.emit(split, each, file.Store, file.Object); err != nil {
 			return err
 		}
 		start = end

@@ -81,7 +81,7 @@ func (r *reading) readRange() (source.Span, error) {
 	}
 	object, first := r.objects[0], r.Start
 	if r.Guess && r.Format == config.InputJSON {
-		first--
+		first = max(first-jsonframe.LookBehind, 0)
 	}
 	body := stream.NewRange(r.ctx, r.from, object, first, r.End)
 	defer body.Close()
@@ -111,15 +111,17 @@ func (r *reading) readRange() (source.Span, error) {
 }
 
 func (r *reading) readJSONRange(in *stream.Window, to stream.Target) (span source.Span, err error) {
-	if r.Guess {
-		jsonframe.Guess(in, r.End)
+	if r.Guess && r.Array {
+		jsonframe.GuessElement(in, r.Start, r.End)
+	} else if r.Guess {
+		jsonframe.GuessLine(in, r.Start, r.End)
 	}
 	start := in.Offset()
 	if span = (source.Span{Start: start, End: start}); start >= r.End {
 		return span, nil
 	}
 	linesBefore := sync.OnceValues(func() (int64, error) { return r.lines.before(r.ctx, r.from, r.objects[0], start) })
-	span.End, err = jsonframe.Read(in, r.End, to, linesBefore)
+	span.End, err = jsonframe.Read(in, jsonframe.Part{End: r.End, InArray: r.Array && start > 0, LinesBefore: linesBefore}, to)
 	return span, err
 }
 

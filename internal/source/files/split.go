@@ -41,6 +41,8 @@ type detail struct {
 	Objects []byte `json:"objects,omitempty"` // see pack
 	// Format is set where planning has looked at the content.
 	Format string `json:"format,omitempty"`
+	// Array says that a JSON file holds its documents in arrays.
+	Array bool `json:"array,omitempty"`
 	// RangeSize is the size that the file's ranges were planned with.
 	RangeSize int64 `json:"range_size,omitempty"`
 	// Lone says that the dataset has no other file.

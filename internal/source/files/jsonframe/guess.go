@@ -9,10 +9,13 @@ import (
 	"github.com/quarry/quarry/internal/source/files/stream"
 )
 
-// Guess moves the window to the first line before end that starts with a brace, or else to end.
-// The window must start one byte before the range, so that a line at its very start is seen.
-func Guess(in *stream.Window, end int64) {
+// LookBehind is how far before its range a guess wants the window to start, to see what leads up to a boundary.
+const LookBehind = 16
+
+// GuessLine moves the window to the first line from start to end that starts with a brace, or else to end.
+func GuessLine(in *stream.Window, start, end int64) {
 	const lineStart = "\n{"
+	in.Discard(len(in.Peek(0, int(start-1-in.Offset()))))
 	for in.Offset() < end {
 		data := in.Need(len(lineStart))
 		data = data[:min(int64(len(data)), end-in.Offset())]
@@ -29,7 +32,7 @@ func Guess(in *stream.Window, end int64) {
 }
 
 func firstByte(head []byte) int {
-	if text := bytes.TrimLeft(head, " \t\r\n"+byteOrder); len(text) > 0 {
+	if text := bytes.TrimLeft(head, spaces+byteOrder); len(text) > 0 {
 		return int(text[0])
 	}
 	return endOfInput
@@ -42,7 +45,10 @@ func Resembles(head []byte) bool {
 }
 
 // Splittable reports whether a file that starts so can be read in ranges.
-func Splittable(head []byte) bool { return firstByte(head) == '{' }
+func Splittable(head []byte) bool { return firstByte(head) == '{' || IsArray(head) }
+
+// IsArray reports whether a file that starts so holds its documents in arrays.
+func IsArray(head []byte) bool { return firstByte(head) == '[' }
 
 // IsUTF16 reports whether a file starts like JSON in UTF-16. It asks for an ASCII
 // character after the byte order mark, as a BSON length can start like one.

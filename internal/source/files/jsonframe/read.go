@@ -4,13 +4,14 @@
 //	    | [ document , ... ] ...
 //
 // A boundary lies after a top-level value: at the start of the next value's line, if that is
-// another line. Only a file of the first form is ever split.
+// another line. In a file of the second form it lies after a comma instead.
 package jsonframe
 
 import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 
 	"github.com/quarry/quarry/internal/extjson"
@@ -22,6 +23,7 @@ const (
 	maxText    = 256 << 20
 	endOfInput = -1
 	byteOrder  = "\uFEFF"
+	spaces     = " \t\r\n"
 )
 
 // scratch is the memory that readers hand on to each other.
@@ -34,37 +36,51 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 type reader struct {
 	*scratch
-	in          *stream.Window
-	to          stream.Target
-	linesBefore func() (int64, error)
+	Part
+	in *stream.Window
+	to stream.Target
 
 	newlines int64 // passed so far
 	boundary int64
-	inArray  bool
 	damaged  []byte // the bytes passed while keeping is set
 	keeping  bool
 }
 
-// Read delivers the values whose boundary is before end, and returns the boundary after them. The
-// window must be at one. linesBefore counts the newlines before that; it is called only for a message.
-func Read(in *stream.Window, end int64, to stream.Target, linesBefore func() (int64, error)) (int64, error) {
-	r := reader{scratch: scratches.Get().(*scratch), in: in, to: to, linesBefore: linesBefore, boundary: in.Offset()}
+// Part is what to read of a file.
+type Part struct {
+	// End leaves out the values whose boundary is not before it.
+	End int64
+	// InArray says that the part starts inside the file's array.
+	InArray bool
+	// LinesBefore counts the newlines before the part. It is called only for a message.
+	LinesBefore func() (int64, error)
+}
+
+// Whole is all of a file.
+var Whole = Part{End: math.MaxInt64, LinesBefore: func() (int64, error) { return 0, nil }}
+
+// Read delivers a part's values, and returns the boundary after them. The window must be at one.
+func Read(in *stream.Window, part Part, to stream.Target) (int64, error) {
+	r := reader{scratch: scratches.Get().(*scratch), Part: part, in: in, to: to, boundary: in.Offset()}
 	r.documents = r.documents[:0]
 	defer func() {
 		if cap(r.documents) <= 4*stream.Chunk {
 			scratches.Put(r.scratch)
 		}
 	}()
-	arrays := in.Offset() == 0 && r.skipSpace() == '['
+	arrays := r.InArray || in.Offset() == 0 && r.skipSpace() == '['
 	for {
 		var err error
 		switch next := r.skipSpace(); {
+		case r.InArray && r.boundary < r.End:
+			err = r.elements(',')
 		case next == endOfInput:
 			return in.Offset(), r.finish()
-		case r.boundary >= end:
+		case r.InArray || !arrays && r.boundary >= r.End:
 			return r.boundary, r.flush()
 		case next == '[' && arrays:
-			err = r.array()
+			r.pass(in.Peek(0, 1))
+			err = r.elements('[')
 		default:
 			err = r.document()
 		}
@@ -154,23 +170,23 @@ func (r *reader) document() error {
 	}
 }
 
-func (r *reader) array() error {
-	r.inArray = true
-	defer func() { r.inArray = false }()
-	r.pass(r.in.Peek(0, 1))
-	for previous := '['; ; {
+// elements reads on in an array. It leaves InArray set if the part ends there.
+func (r *reader) elements(previous rune) error {
+	for r.InArray = true; r.InArray; {
 		var err error
 		switch next := r.skipSpace(); {
+		case previous == ',' && next == '{' && r.boundary >= r.End:
+			return nil
 		case next == endOfInput && r.in.Err() != nil:
-			return r.finish()
+			r.InArray = false
 		case next == endOfInput:
-			return r.damage(0, "the file is truncated: the array has no closing ]", false)
+			r.InArray, err = false, r.damage(0, "the file is truncated: the array has no closing ]", false)
 		case next == ']':
 			if previous == ',' {
 				err = r.damage(0, "a comma comes before the array's closing ]", false)
 			}
+			r.InArray = false
 			r.pass(r.in.Peek(0, 1))
-			return err
 		case previous != '}':
 			previous, err = '}', r.document()
 		case next == ',':
@@ -185,4 +201,5 @@ func (r *reader) array() error {
 			return err
 		}
 	}
+	return nil
 }

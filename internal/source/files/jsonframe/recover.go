@@ -12,7 +12,7 @@ func (r *reader) damage(at int, cause string, skipValue bool) error {
 	if err := r.flush(); err != nil {
 		return err
 	}
-	before, err := r.linesBefore()
+	before, err := r.LinesBefore()
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (r *reader) damage(at int, cause string, skipValue bool) error {
 func (r *reader) skipDamage() []byte {
 	r.keeping, r.damaged = true, r.damaged[:0]
 	indent := r.in.Offset() - r.boundary
-	brackets := bracketCounter{inArray: r.inArray}
+	brackets := bracketCounter{inArray: r.InArray}
 	for data := r.in.Need(1); len(data) > 0; data = r.in.Need(1) {
 		n, ended := brackets.scanLine(data)
 		if r.pass(data[:n]); ended {
@@ -53,7 +53,7 @@ func (r *reader) skipDamage() []byte {
 		}
 	}
 	r.keeping = false
-	return bytes.TrimRight(r.damaged, " \t\r\n")
+	return bytes.TrimRight(r.damaged, spaces)
 }
 
 type bracketCounter struct {
