@@ -12,9 +12,12 @@ import (
 
 // A block's content is documents back to back, one reject as JSON, or what Put was given:
 //
-//	block: kind byte | CRC-32C of the content: 4 | chunk ...
+//	block: kind byte | CRC-32C of the content: 4 | chunk ..., or the content if the kind has the bit asIs
 //	chunk: length: 4 | up to 8 MiB of the content, compressed with MinLZ
-const blockHeaderSize = 5
+const (
+	blockHeaderSize      = 5
+	asIs            byte = 0x80
+)
 
 var errDamaged = errors.New("it has changed since it was written")
 
@@ -29,6 +32,10 @@ var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
 
 func (b *buffers) pack(kind byte, content []byte) []byte {
 	b.packed = binary.LittleEndian.AppendUint32(append(b.packed[:0], kind), checksum(content))
+	if kind&asIs != 0 {
+		b.packed = append(b.packed, content...)
+		return b.packed
+	}
 	for chunk := range slices.Chunk(content, minlz.MaxBlockSize) {
 		start := len(b.packed) + 4
 		b.packed = slices.Grow(b.packed, 4+minlz.MaxEncodedLen(len(chunk)))
@@ -48,21 +55,29 @@ func (b *buffers) unpack(dst []byte, block Block, load loadFunc) (content []byte
 	if err := load(block, b.packed); err != nil {
 		return nil, cannotRead(err)
 	}
-	content = dst[:0]
-	for rest := b.packed[blockHeaderSize:]; len(rest) >= 4 && err == nil; {
-		end := 4 + int(binary.LittleEndian.Uint32(rest))
-		if end > len(rest) {
-			return nil, cannotRead(errDamaged)
-		}
-		// The library would take a damaged chunk for Snappy, and make room for up to 4 GiB.
-		if size, _ := minlz.DecodedLen(rest[4:end]); size > minlz.MaxBlockSize {
-			return nil, cannotRead(errDamaged)
-		}
-		content, err = minlz.AppendDecoded(content, rest[4:end])
-		rest = rest[end:]
+	if body := b.packed[blockHeaderSize:]; b.packed[0]&asIs != 0 {
+		content = append(dst[:0], body...)
+	} else {
+		content, err = appendChunks(dst[:0], body)
 	}
 	if err != nil || checksum(content) != binary.LittleEndian.Uint32(b.packed[1:]) {
 		return nil, cannotRead(errDamaged)
 	}
 	return content, nil
+}
+
+func appendChunks(dst, chunks []byte) (_ []byte, err error) {
+	for len(chunks) >= 4 && err == nil {
+		end := 4 + int(binary.LittleEndian.Uint32(chunks))
+		if end > len(chunks) {
+			return nil, errDamaged
+		}
+		// The library would take a damaged chunk for Snappy, and make room for up to 4 GiB.
+		if size, _ := minlz.DecodedLen(chunks[4:end]); size > minlz.MaxBlockSize {
+			return nil, errDamaged
+		}
+		dst, err = minlz.AppendDecoded(dst, chunks[4:end])
+		chunks = chunks[end:]
+	}
+	return dst, err
 }

@@ -10,14 +10,18 @@ import (
 // File is a spool on this machine's disk, which any number of writers append to at once. It is
 // made when it is first written to.
 type File struct {
-	open func() (*scratch.File, error)
-	used atomic.Bool
-	size atomic.Int64
+	open  func() (*scratch.File, error)
+	spare func() int64 // how much is left uncompressed
+	used  atomic.Bool
+	size  atomic.Int64
 }
 
 // New returns a spool in the folder, or in the system's if that is empty.
 func New(folder string) *File {
-	return &File{open: sync.OnceValues(func() (*scratch.File, error) { return scratch.Create(folder) })}
+	return &File{
+		open:  sync.OnceValues(func() (*scratch.File, error) { return scratch.Create(folder) }),
+		spare: sync.OnceValue(func() int64 { return scratch.Spare(folder) }),
+	}
 }
 
 // Close removes the spool.
@@ -42,7 +46,7 @@ func (f *File) Read(extent Extent, to Receiver) error { return to.read(extent.Bl
 func (f *File) Put(content []byte) (Block, error) {
 	b := spareBuffers.Get().(*buffers)
 	defer spareBuffers.Put(b)
-	block, err := f.append(b.pack(otherBlock, content))
+	block, err := f.append(b.pack(otherBlock|f.packing(), content))
 	return block, cannotWrite(err)
 }
 
@@ -51,6 +55,13 @@ func (f *File) Get(dst []byte, block Block) ([]byte, error) {
 	b := spareBuffers.Get().(*buffers)
 	defer spareBuffers.Put(b)
 	return b.unpack(dst, block, f.load)
+}
+
+func (f *File) packing() byte {
+	if f.size.Load() < f.spare() {
+		return asIs
+	}
+	return 0
 }
 
 func (f *File) append(block []byte) (Block, error) {

@@ -45,6 +45,8 @@ type objects struct {
 	size   int64
 }
 
+func (*objects) packing() byte { return 0 }
+
 func (o *objects) append(block []byte) (Block, error) {
 	if o.upload == nil {
 		o.name, o.size = rand.Text(), 0

@@ -1,4 +1,4 @@
-// Package spool keeps what a source delivers, compressed, so that it can be read again: in a file
+// Package spool keeps what a source delivers, so that it can be read again: in a file
 // on this machine, or in objects that a cluster shares. Both hold blocks back to back.
 package spool
 
@@ -14,7 +14,7 @@ const (
 	rejectBlock
 	otherBlock
 
-	// A run of leastBlock bytes is compressed as it is; smaller ones are gathered first.
+	// A run of leastBlock bytes is a block as it is; smaller ones are gathered first.
 	leastBlock = 128 << 10
 )
 
@@ -48,6 +48,8 @@ func cannotWrite(err error) error {
 
 // medium is where a Writer's blocks go.
 type medium interface {
+	// packing returns asIs while compression would cost more than it saves, and then 0.
+	packing() byte
 	append(block []byte) (Block, error)
 	// cut makes the blocks so far readable, and returns their Extent.Object.
 	cut() (string, error)
@@ -114,7 +116,7 @@ func (w *Writer) flush() error {
 }
 
 func (w *Writer) write(kind byte, content []byte) error {
-	block, err := w.to.append(w.pack(kind, content))
+	block, err := w.to.append(w.pack(kind|w.to.packing(), content))
 	w.extent.Blocks = append(w.extent.Blocks, block)
 	return cannotWrite(err)
 }
@@ -131,7 +133,7 @@ func (r Receiver) read(blocks []Block, load loadFunc) (err error) {
 	for _, block := range blocks {
 		switch b.plain, err = b.unpack(b.plain, block, load); {
 		case err != nil:
-		case b.packed[0] == documentsBlock:
+		case b.packed[0]&^asIs == documentsBlock:
 			err = r.Documents(b.plain)
 		default:
 			var kept source.Reject
