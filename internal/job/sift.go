@@ -25,7 +25,7 @@ func (in *intake) sift(batch source.Documents) error {
 	for doc := range rawbson.Each(batch.Data) {
 		in.counts.Read++
 		var reject source.Reject
-		if err := rawbson.Validate(doc); err == nil {
+		if err := in.validate(doc); err == nil {
 			if reject, err = in.keep(doc); err != nil {
 				return err
 			}
@@ -48,6 +48,14 @@ func (in *intake) sift(batch source.Documents) error {
 	}
 	_, err := in.consumer.documents(in.kept)
 	return err
+}
+
+// validate trusts what a survey has passed, unless that has set damage aside.
+func (in *intake) validate(doc rawbson.Document) error {
+	if in.dataset.surveyed && in.session.job.OnError != config.Skip {
+		return nil
+	}
+	return rawbson.Validate(doc)
 }
 
 // keep adds what is wanted of a valid document to kept. If the result has a Reason, it is to be set aside.

@@ -116,6 +116,9 @@ func (s *session) surveyPiece(ctx context.Context, t task, r *result) (err error
 	}
 	in := s.newIntake(ctx, d, to, d.survey != nil)
 	in.silent = d.feeds != nil // Progress counts an input when it is mapped.
+	if in.hasher != nil {
+		in.hasher.Blank = !t.Spool
+	}
 	if r.Span, err = in.read(last); err != nil {
 		return err
 	}

@@ -21,6 +21,9 @@ type Hash [2 * sha1.Size]byte
 
 // Hasher computes hashes, and keeps its memory between them. The zero value is ready.
 type Hasher struct {
+	// Blank leaves the hash out of prepared documents, for a pass that only surveys them.
+	Blank bool
+
 	text     []byte
 	wrappers []byte  // a stack of legacy objects being printed
 	fields   []field // a stack of objects' fields being printed
@@ -129,12 +132,19 @@ func appendPythonFloat(dst []byte, f float64) []byte {
 
 var shortEscapes = [utf8.RuneSelf]byte{'"': '"', '\\': '\\', '\b': 'b', '\f': 'f', '\n': 'n', '\r': 'r', '\t': 't'}
 
+var unescaped = func() (table [256]bool) {
+	for char := ' '; char <= '~'; char++ {
+		table[char] = shortEscapes[char] == 0
+	}
+	return table
+}()
+
 // appendPythonString writes only ASCII. A byte that is not UTF-8 becomes a lone surrogate, as in Python.
 func appendPythonString(dst, text []byte) []byte {
 	dst = append(dst, '"')
 	for len(text) > 0 {
 		plain := 0
-		for plain < len(text) && ' ' <= text[plain] && text[plain] <= '~' && shortEscapes[text[plain]] == 0 {
+		for plain < len(text) && unescaped[text[plain]] {
 			plain++
 		}
 		if dst, text = append(dst, text[:plain]...), text[plain:]; len(text) == 0 {

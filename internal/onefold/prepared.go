@@ -20,7 +20,10 @@ func (h *Hasher) AppendPrepared(dst []byte, original, kept rawbson.Document) []b
 	if _, found := original.Lookup("_id"); found {
 		hasID = 1
 	}
-	hash := h.Root(original)
+	var hash Hash
+	if !h.Blank {
+		hash = h.Root(original)
+	}
 	dst, start := rawbson.Begin(dst)
 	dst = rawbson.AppendBinary(rawbson.AppendHeader(dst, rawbson.Binary, hashKey), hasID, hash[:])
 	return rawbson.End(appendLegacyElements(dst, kept), start)

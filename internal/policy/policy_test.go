@@ -94,3 +94,16 @@ func TestAFileThatIsNoPolicyIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestMoreKeysThanARewriterRemembers(t *testing.T) {
+	var given, want []string
+	for i := range 30_000 {
+		key := fmt.Sprint("ab"[i%2:][:1], i)
+		given = append(given, fmt.Sprintf(`%q:{"n":"%d","secret":1,"":2}`, key, i))
+		want = append(want, fmt.Sprintf([]string{`%q:{"n":%d,"":2}`, `%q:{"n":"%d","":2}`}[i%2], key, i))
+	}
+	got, _ := apply(t, `{"key":"a*.n","data_type":"integer"},{"key":"*.secret","drop":true}`, "{"+strings.Join(given, ",")+"}")
+	if got != "{"+strings.Join(want, ",")+"}" {
+		t.Errorf("the document ends in %s", got[len(got)-200:])
+	}
+}

@@ -3,7 +3,6 @@ package policy
 import (
 	"bytes"
 	"fmt"
-	"slices"
 
 	"github.com/quarry/quarry/internal/extjson"
 	"github.com/quarry/quarry/internal/rawbson"
@@ -16,8 +15,8 @@ type Rewriter struct {
 	// Encoder counts the bytes that were escaped in making strings.
 	Encoder extjson.Encoder
 
-	root    Cursor
-	cursors Cursor   // a stack, shared by the levels of the walk
+	root    place
+	places  int      // that are remembered
 	path    [][]byte // for messages
 	outcome Outcome
 	scratch []byte
@@ -34,13 +33,15 @@ type Outcome struct {
 }
 
 // NewRewriter returns a rewriter for the documents that the cursor is at the root of.
-func NewRewriter(root Cursor) *Rewriter { return &Rewriter{root: root, Matched: Matched{}} }
+func NewRewriter(root Cursor) *Rewriter {
+	return &Rewriter{root: place{cursor: root}, Matched: Matched{}}
+}
 
 // Append appends the valid document as the policy would have it, or nothing if it is rejected.
 func (r *Rewriter) Append(dst []byte, doc rawbson.Document) ([]byte, Outcome) {
 	r.outcome = Outcome{}
-	out := r.appendObject(dst, doc, r.root)
-	for _, at := range r.root {
+	out := r.appendObject(dst, doc, &r.root)
+	for _, at := range r.root.cursor {
 		if at.entry.Required && !hasValue(doc.Value(), at.entry.segments) {
 			r.outcome.Missing = at.entry.Key
 			break
@@ -55,7 +56,7 @@ func (r *Rewriter) Append(dst []byte, doc rawbson.Document) ([]byte, Outcome) {
 // WithoutDropped returns a copy of the document that lacks the dropped fields and is otherwise as
 // it came. That is what to keep of a reject: a field is often dropped because it is secret.
 func (r *Rewriter) WithoutDropped(doc rawbson.Document) rawbson.Document {
-	return appendUndropped(nil, doc.Value(), r.root)
+	return appendUndropped(nil, doc.Value(), r.root.cursor)
 }
 
 func appendUndropped(dst []byte, value rawbson.Value, at Cursor) []byte {
@@ -96,70 +97,69 @@ func hasValue(value rawbson.Value, key []segment) bool {
 	return found
 }
 
-func (r *Rewriter) appendObject(dst []byte, doc rawbson.Document, at Cursor) []byte {
+func (r *Rewriter) appendObject(dst []byte, doc rawbson.Document, at *place) []byte {
 	dst, start := rawbson.Begin(dst)
-	base := len(r.cursors)
+	likely := &at.first
+	copied, offset := 4, 4 // Fields that stay as they are get copied together.
 	for name, value := range doc.Elements() {
-		r.cursors = at.appendField(r.cursors[:base], name)
-		here := r.cursors[base:]
-		if len(here) == 0 || !value.IsContainer() && !slices.ContainsFunc(here, progress.arrived) {
-			dst = rawbson.AppendElement(dst, name, value)
-			continue
+		here, end := r.field(at, likely, name), offset+2+len(name)+len(value.Data)
+		if !here.keeps(value) {
+			if dst, copied = append(dst, doc[copied:offset]...), end; !here.rule.Drop {
+				r.path = append(r.path, name)
+				dst = r.appendField(dst, name, value, here)
+				r.path = r.path[:len(r.path)-1]
+			}
 		}
-		r.Matched.Note(here)
-		if rule := here.Rule(); !rule.Drop {
-			r.path = append(r.path, name)
-			dst = r.appendField(dst, name, value, here, rule)
-			r.path = r.path[:len(r.path)-1]
+		if offset = end; here != at.spare {
+			likely = &here.next
 		}
 	}
-	r.cursors = r.cursors[:base]
-	return rawbson.End(dst, start)
+	return rawbson.End(append(dst, doc[copied:offset]...), start)
 }
 
-func (r *Rewriter) appendField(dst, name []byte, value rawbson.Value, at Cursor, rule Rule) []byte {
+func (r *Rewriter) appendField(dst, name []byte, value rawbson.Value, at *place) []byte {
+	rule := &at.rule
 	lone := rule.Array != "" && value.Type != rawbson.Array && !value.IsEmpty() && !at.nulls(value)
 	switch {
 	case !lone:
-		return r.appendValue(dst, name, value, at, rule)
+		return r.appendValue(dst, name, value, at, rule.Required)
 	case rule.Array == List:
-		return r.appendUnconverted(dst, name, value, rule, List)
+		return r.appendUnconverted(dst, name, value, rule.Required, List)
 	default:
 		dst, start := rawbson.Begin(rawbson.AppendHeader(dst, rawbson.Array, name))
-		return rawbson.End(r.appendValue(dst, []byte("0"), value, at, rule), start)
+		return rawbson.End(r.appendValue(dst, []byte("0"), value, at, rule.Required), start)
 	}
 }
 
-func (r *Rewriter) appendValue(dst, name []byte, value rawbson.Value, at Cursor, rule Rule) []byte {
-	keepsObjects := rule.Type == "" || rule.Type == JSON || rule.Type == Map || rule.Type == Record
+func (r *Rewriter) appendValue(dst, name []byte, value rawbson.Value, at *place, required bool) []byte {
+	pinned := at.rule.Type
 	switch {
 	case value.IsEmpty():
 		return rawbson.AppendElement(dst, name, value)
 	case at.nulls(value):
-		return r.appendNull(dst, name, rule)
+		return r.appendNull(dst, name, required)
 	case value.Type == rawbson.Array:
-		rule.Required = false // The array is the field's value, with or without nulls in it.
 		dst, start := rawbson.Begin(rawbson.AppendHeader(dst, rawbson.Array, name))
 		for index, element := range value.Document().Elements() {
-			dst = r.appendValue(dst, index, element, at, rule)
+			dst = r.appendValue(dst, index, element, at, false) // The array is the field's value, with or without nulls in it.
 		}
 		return rawbson.End(dst, start)
-	case value.Type == rawbson.Object && keepsObjects:
+	case value.Type == rawbson.Object && (pinned == "" || pinned == JSON || pinned == Map || pinned == Record):
 		return r.appendObject(rawbson.AppendHeader(dst, rawbson.Object, name), value.Document(), at)
-	case value.Type == rawbson.Object && rule.Type == String:
+	case value.Type == rawbson.Object && pinned == String:
 		// Entries below this one, such as a drop, still apply to what becomes text.
 		value.Data = r.appendObject(nil, value.Document(), at)
-	case rule.Type == "" || rule.Type == JSON:
+	case pinned == "" || pinned == JSON:
 		return rawbson.AppendElement(dst, name, value)
 	}
-	converted, ok := r.convert(value, rule.Type)
+	converted, ok := r.convert(value, pinned)
 	if !ok {
-		return r.appendUnconverted(dst, name, value, rule, rule.Type)
+		return r.appendUnconverted(dst, name, value, required, pinned)
 	}
 	return rawbson.AppendElement(dst, name, converted)
 }
 
-func (r *Rewriter) appendUnconverted(dst, name []byte, value rawbson.Value, rule Rule, pinned DataType) []byte {
+func (r *Rewriter) appendUnconverted(dst, name []byte, value rawbson.Value, required bool, pinned DataType) []byte {
 	const mostReasons = 20
 	if len(r.outcome.Unconverted) < mostReasons {
 		var shown []byte // A container may hold fields that are dropped.
@@ -170,24 +170,12 @@ func (r *Rewriter) appendUnconverted(dst, name []byte, value rawbson.Value, rule
 			value.Type, shown, pinned)
 		r.outcome.Unconverted = append(r.outcome.Unconverted, reason)
 	}
-	return r.appendNull(dst, name, rule)
+	return r.appendNull(dst, name, required)
 }
 
-func (r *Rewriter) appendNull(dst, name []byte, rule Rule) []byte {
-	if rule.Required {
+func (r *Rewriter) appendNull(dst, name []byte, required bool) []byte {
+	if required {
 		r.outcome.Missing = string(bytes.Join(r.path, []byte(".")))
 	}
 	return rawbson.AppendHeader(dst, rawbson.Null, name)
-}
-
-// nulls reports whether an entry's null_if lists the value.
-func (c Cursor) nulls(value rawbson.Value) bool {
-	for _, at := range c {
-		if at.arrived() && slices.ContainsFunc(at.entry.nullValues, func(listed rawbson.Value) bool {
-			return rawbson.Compare(listed, value) == 0
-		}) {
-			return true
-		}
-	}
-	return false
 }

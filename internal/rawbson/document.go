@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"iter"
+	"math/bits"
 )
 
 const (
@@ -41,17 +42,38 @@ func (d Document) Elements() iter.Seq2[[]byte, Value] {
 			return
 		}
 		for rest := d[4 : len(d)-1]; len(rest) > 0; {
-			keyLength := bytes.IndexByte(rest[1:], 0)
-			if keyLength < 0 {
+			start, size := firstElement(rest)
+			if size < 0 || !yield(rest[1:start-1], Value{Type(rest[0]), rest[start : start+size : start+size]}) {
 				return
 			}
-			kind, key, data := Type(rest[0]), rest[1:1+keyLength], rest[2+keyLength:]
-			size := ValueSize(kind, data)
-			if size < 0 || !yield(key, Value{kind, data[:size:size]}) {
-				return
-			}
-			rest = data[size:]
+			rest = rest[start+size:]
 		}
+	}
+}
+
+// firstElement returns where the value of the first of the elements starts, or 0 if its key has no
+// end, and the value's ValueSize. Short keys and common types take no further call.
+func firstElement(elements []byte) (start, size int) {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	var nuls uint64
+	if len(elements) > 8 {
+		word := binary.LittleEndian.Uint64(elements[1:])
+		nuls = (word - ones) &^ word & highs
+	}
+	if start = 2 + bits.TrailingZeros64(nuls)>>3; nuls == 0 {
+		if start = 2 + bytes.IndexByte(elements[1:], 0); start < 2 {
+			return 0, -1
+		}
+	}
+	switch kind, data := Type(elements[0]), elements[start:]; {
+	case kind == String:
+		return start, terminatedSize(data, 4, 1)
+	case kind == Object || kind == Array:
+		return start, terminatedSize(data, 0, MinDocumentSize)
+	case fixedSizes[kind] > 0 && int(fixedSizes[kind]) <= len(data):
+		return start, int(fixedSizes[kind])
+	default:
+		return start, ValueSize(kind, data)
 	}
 }
 
@@ -88,6 +110,8 @@ func (d Document) TextAt(keys ...string) []byte {
 // Value returns the document as an Object.
 func (d Document) Value() Value { return Value{Object, d} }
 
+var fixedSizes = [256]byte{Boolean: 1, Int32: 4, Double: 8, DateTime: 8, Timestamp: 8, Int64: 8, ObjectID: 12, Decimal128: 16}
+
 // ValueSize returns the size of the value that data starts with, or -1 if the type is unknown or
 // the value does not fit. It checks the outer length and the final NUL; Validate checks the rest.
 func ValueSize(kind Type, data []byte) int {
@@ -95,16 +119,6 @@ func ValueSize(kind Type, data []byte) int {
 	switch kind {
 	case Null, Undefined, MinKey, MaxKey:
 		return 0
-	case Boolean:
-		size = 1
-	case Int32:
-		size = 4
-	case Double, DateTime, Timestamp, Int64:
-		size = 8
-	case ObjectID:
-		size = 12
-	case Decimal128:
-		size = 16
 	case String, Code, Symbol:
 		return terminatedSize(data, 4, 1)
 	case Object, Array:
@@ -129,9 +143,9 @@ func ValueSize(kind Type, data []byte) int {
 		}
 		return pattern + options
 	default:
-		return -1
+		size = int(fixedSizes[kind])
 	}
-	if size > len(data) {
+	if size == 0 || size > len(data) {
 		return -1
 	}
 	return size

@@ -1,9 +1,6 @@
 package rawbson
 
-import (
-	"bytes"
-	"fmt"
-)
+import "fmt"
 
 // InvalidError says where and why a document is not BSON.
 type InvalidError struct {
@@ -37,13 +34,11 @@ func validateElements(doc []byte, offset, depth int) *InvalidError {
 		if kind == 0 {
 			return &InvalidError{offset + at, "the elements end before the length says"}
 		}
-		keyLength := bytes.IndexByte(body[at+1:], 0)
-		if keyLength < 0 {
+		start, size := firstElement(body[at:])
+		if start == 0 {
 			return &InvalidError{offset + at, "a key has no end"}
 		}
-		start := at + keyLength + 2
-		size := ValueSize(kind, body[start:])
-		if size < 0 || !WellFormed(Value{kind, body[start : start+size]}) {
+		if start += at; size < 0 || !WellFormed(Value{kind, body[start : start+size]}) {
 			return &InvalidError{offset + at, malformed(kind, body[at+1:start-1])}
 		}
 		at = start + size
