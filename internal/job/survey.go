@@ -56,7 +56,7 @@ func (s *session) planSurveys(ctx context.Context, datasets []*dataset, anotherP
 			for p, err := range s.planPieces(ctx, d) {
 				// An inconclusive survey is made again, which a pipe cannot serve.
 				keep := p.Split.Once && !d.hasRows() && (anotherPass || d.mayRepeat || d.hasShape() && p.Split.Pinned)
-				if !yield(task{Kind: surveyTask, Pieces: []piece{p}, Spool: keep, dataset: d}, err) || err != nil {
+				if !yield(task{Kind: surveyTask, Pieces: []piece{p}, Spool: keep, dataset: d, anotherPass: anotherPass}, err) || err != nil {
 					return
 				}
 			}
@@ -110,14 +110,13 @@ func (s *session) surveyPiece(ctx context.Context, t task, r *result) (err error
 	if d.survey != nil {
 		to.whole, to.current = d.survey.Sibling(), d.survey.Sibling()
 	}
-	if t.Spool {
-		to.spool = s.newSpoolWriter(ctx)
-		defer to.spool.Release()
-	}
 	in := s.newIntake(ctx, d, to, d.survey != nil)
 	in.silent = d.feeds != nil // Progress counts an input when it is mapped.
-	if in.hasher != nil {
-		in.hasher.Blank = !t.Spool
+	if t.Spool || s.gainsBySpooling(t) {
+		to.spool = s.newSpoolWriter(ctx)
+		defer to.spool.Release()
+	} else if in.hasher != nil {
+		in.hasher.Blank = true
 	}
 	if r.Span, err = in.read(last); err != nil {
 		return err
@@ -128,6 +127,11 @@ func (s *session) surveyPiece(ctx context.Context, t task, r *result) (err error
 	err = to.cut(last)
 	r.Counts, r.survey, r.Pieces = in.result(), to.whole, to.pieces
 	return err
+}
+
+// gainsBySpooling reports whether a piece that could be read again is quicker to keep.
+func (s *session) gainsBySpooling(t task) bool {
+	return t.Pieces[0].Split.Costly && t.anotherPass && !t.dataset.hasRows() && s.shared.Store == nil && s.spool.HasSpare()
 }
 
 // surveyor is the consumer of a first pass.

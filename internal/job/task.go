@@ -40,6 +40,8 @@ type task struct {
 
 	dataset *dataset
 	writing *writing // of a write
+	// anotherPass says of a survey that its piece will be read again.
+	anotherPass bool
 	// onDriver keeps the task in this process.
 	onDriver bool
 }

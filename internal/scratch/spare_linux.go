@@ -13,7 +13,9 @@ func Spare(folder string) int64 {
 	const most = 2 << 30 // A container's quota does not show here.
 	var disk unix.Statfs_t
 	var system unix.Sysinfo_t
-	if unix.Statfs(cmp.Or(folder, os.TempDir()), &disk) != nil || unix.Sysinfo(&system) != nil || disk.Type == unix.TMPFS_MAGIC {
+	folder = cmp.Or(folder, os.TempDir())
+	err := cmp.Or(unix.Access(folder, unix.W_OK), unix.Statfs(folder, &disk), unix.Sysinfo(&system))
+	if err != nil || disk.Type == unix.TMPFS_MAGIC {
 		return 0
 	}
 	return int64(min(most, uint64(system.Totalram)*uint64(system.Unit)/10, disk.Bavail*uint64(disk.Bsize)/16)) //nolint:unconvert // The types differ on 32 bits.

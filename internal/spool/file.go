@@ -57,8 +57,11 @@ func (f *File) Get(dst []byte, block Block) ([]byte, error) {
 	return b.unpack(dst, block, f.load)
 }
 
+// HasSpare reports whether what is added now costs next to nothing, and so is not compressed.
+func (f *File) HasSpare() bool { return f.size.Load() < f.spare() }
+
 func (f *File) packing() byte {
-	if f.size.Load() < f.spare() {
+	if f.HasSpare() {
 		return asIs
 	}
 	return 0

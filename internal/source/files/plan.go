@@ -198,6 +198,7 @@ func (p *planner) emit(split source.Split, d detail, from store.Store, objects .
 	if p.in.replayed != nil {
 		p.in.replayed.mark(&split, &d)
 	}
+	split.Costly = !discover.IsLocal(from)
 	p.planned++
 	if d.Objects, err = pack(objects); err != nil {
 		return err
