@@ -32,21 +32,25 @@ type matrixJob struct {
 	run  func(cell) (measurement, error)
 }
 
-// everySource holds the jobs that are tried on each kind of source.
-var everySource = []matrixJob{
+// anySource holds the jobs that are tried on each kind of source.
+var anySource = []matrixJob{
 	loadJob(checkTables),
 	loadJob(checkAvro, "--format=avro"),
 	loadJob(checkFiles(".csv"), "--format=csv"),
 	loadJob(checkFiles(".jsonl"), "--format=jsonl"),
 	loadJob(checkDump, "--format=bson"),
-	loadJob(checkFiles(".parquet"), "--layout=nested"),
-	loadJob(checkDocuments, "--layout=documents"),
-	loadJob(checkFiles(".parquet"), "--layout=onefold"),
 	{"quarry.Load", cell.library},
 	{"schema", cell.schema},
 	{"cat", cell.cat},
 	{"ls --count", cell.count},
 }
+
+// documentJobs adds the layouts, which mean nothing for SQL rows.
+var documentJobs = append(slices.Clip(anySource),
+	loadJob(checkFiles(".parquet"), "--layout=nested"),
+	loadJob(checkDocuments, "--layout=documents"),
+	loadJob(checkFiles(".parquet"), "--layout=onefold"),
+)
 
 // plainOnly holds the jobs whose own work is the same whatever the source. They are tried on plain BSON.
 var plainOnly = []matrixJob{
@@ -62,8 +66,11 @@ var plainOnly = []matrixJob{
 	{"split", cell.split},
 }
 
+func fileMatrix(b *bench) error  { return b.matrix(fileKinds) }
+func otherMatrix(b *bench) error { return b.matrix(otherKinds) }
+
 // matrix prints a table of its own: each job on each kind of source, with nested documents.
-func matrix(b *bench) error {
+func (b *bench) matrix(kinds []sourceKind) error {
 	size := b.scaled(gigabyte)
 	own := *b.briefly(size)
 	own.dir = b.path("matrix") // Its inputs are many and large, and are not kept.
@@ -72,11 +79,10 @@ func matrix(b *bench) error {
 	if err != nil {
 		return err
 	}
-	jobs := slices.Concat(everySource, plainOnly)
-	heading, lines := "| "+humanize.Bytes(uint64(size))+": seconds, peak MB |", make([]string, len(jobs))
-	for _, kind := range sourceKinds {
-		figures, err := own.column(kind, plain, jobs)
-		if err != nil {
+	heading, lines := "| "+humanize.Bytes(uint64(size))+": seconds, peak MB |", make([]string, len(kinds[0].jobs))
+	for _, kind := range kinds {
+		figures := make([]string, len(lines))
+		if err := kind.offer(&own, plain, func(in input) error { return cell{&own, in, kind.piped}.fill(figures, kind) }); err != nil {
 			return fmt.Errorf("%s: %w", kind.name, err)
 		}
 		heading += " " + kind.name + " |"
@@ -84,37 +90,27 @@ func matrix(b *bench) error {
 			lines[i] += " " + figure + " |"
 		}
 	}
-	table := heading + "\n|---|" + strings.Repeat("---|", len(sourceKinds)) + "\n"
-	for i, job := range jobs {
+	table := heading + "\n|---|" + strings.Repeat("---|", len(kinds)) + "\n"
+	for i, job := range kinds[0].jobs {
 		table += "| `" + job.name + "` |" + lines[i] + "\n"
 	}
 	_, err = fmt.Println(table)
 	return err
 }
 
-// column returns a figure for each job that is tried on the kind of source.
-func (b *bench) column(kind sourceKind, plain input, jobs []matrixJob) ([]string, error) {
-	folder := b.path("converted")
-	defer func() { _ = os.RemoveAll(folder) }()
-	in, err := kind.prepare(plain, folder)
-	if err != nil {
-		return nil, err
-	}
-	figures := make([]string, len(jobs))
-	if kind.convert != nil || kind.piped {
-		jobs = jobs[:len(everySource)]
-	}
-	for i, job := range jobs {
-		m, err := job.run(cell{b, in, kind.piped})
+// fill gives a figure for each job that is tried on the kind of source.
+func (c cell) fill(figures []string, kind sourceKind) error {
+	for i, job := range kind.jobs {
+		m, err := job.run(c)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", job.name, err)
+			return fmt.Errorf("%s: %w", job.name, err)
 		}
 		if figures[i] = fmt.Sprintf("%.3g, %d", m.seconds, m.memory/1e6); m.memory > mostMemory {
 			figures[i] += " MISSED"
 		}
 		fmt.Fprintf(os.Stderr, "%s: %s: %s\n", kind.name, job.name, m)
 	}
-	return figures, nil
+	return os.RemoveAll(c.out())
 }
 
 func (c cell) source() string {
@@ -125,12 +121,14 @@ func (c cell) source() string {
 }
 
 // measureProgram gives a piped source to the program's standard input, and its output to out, if that is set.
-func (c cell) measureProgram(out func() io.Writer, binary string, args ...string) (measurement, error) {
-	file, err := os.Open(c.in.Path)
-	if err != nil {
-		return measurement{}, err
+func (c cell) measureProgram(out func() io.Writer, binary string, args ...string) (_ measurement, err error) {
+	var file *os.File
+	if c.piped {
+		if file, err = os.Open(c.in.Path); err != nil {
+			return measurement{}, err
+		}
+		defer file.Close()
 	}
-	defer file.Close()
 	return c.measure(func() *exec.Cmd {
 		command := exec.Command(binary, args...)
 		if command.Env = append(os.Environ(), "BENCH_JOB=load"); c.piped {

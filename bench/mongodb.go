@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"os/exec"
@@ -50,24 +51,16 @@ func (b *bench) fromMongod(uri string, shape generate.Shape, timesPyMongoArrow f
 	}
 	live := in
 	live.Path = uri
-	r := row{job: shape.Name + " MongoDB to Parquet", other: "PyMongoArrow", times: timesPyMongoArrow, mostMemory: mostMemory}
-	if r.quarry, err = b.load(live); err != nil {
-		return err
+	best, err := b.inTurns(live.loading(), func(b *bench) (measurement, error) {
+		m, err := b.peer(pyMongoArrow, "pymongoarrow_find.py", uri, "data", b.out())
+		return m, cmp.Or(err, in.check(b.out()+"/*.parquet"))
+	}, func(b *bench) (measurement, error) { return b.dumpAndLoad(live) })
+	if err == nil {
+		job := shape.Name + " MongoDB to Parquet"
+		b.report(row{job: job, quarry: best[0], other: "PyMongoArrow", theirs: best[1], times: timesPyMongoArrow, mostMemory: mostMemory})
+		b.report(row{job: job, quarry: best[0], other: "mongodump, then Quarry", theirs: best[2], times: 1, mostMemory: mostMemory})
 	}
-	if r.theirs, err = b.peer(pyMongoArrow, "pymongoarrow_find.py", uri, "data", b.out()); err != nil {
-		return err
-	}
-	if err := in.check(b.out() + "/*.parquet"); err != nil {
-		return err
-	}
-	b.report(r)
-
-	r.other, r.times = "mongodump, then Quarry", 1
-	if r.theirs, err = b.dumpAndLoad(live); err != nil {
-		return err
-	}
-	b.report(r)
-	return nil
+	return err
 }
 
 func (b *bench) dumpAndLoad(live input) (measurement, error) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -70,12 +71,13 @@ var sqlDatabases = []sqlDatabase{
 func sqlSpeed(b *bench) error {
 	rows := b.scaled(5_000_000)
 	for _, database := range sqlDatabases {
-		err := b.loadSQL(database, rows, func(url string, r *row) (err error) {
-			r.other, r.times = "ConnectorX and PyArrow", 2
-			if r.theirs, err = b.peer(connectorX, "connectorx_parquet.py", url, b.out()); err != nil {
-				return err
-			}
-			return checkSQLRows(b.out()+"/*.parquet", rows)
+		r := sqlRow(database, rows)
+		r.other, r.times = "ConnectorX and PyArrow", 2
+		err := b.withSQL(database, rows, func(url string) error {
+			return b.compare(r, loadingSQL(url, rows), func(b *bench) (measurement, error) {
+				m, err := b.peer(connectorX, "connectorx_parquet.py", url, b.out())
+				return m, cmp.Or(err, checkSQLRows(b.out()+"/*.parquet", rows))
+			})
 		})
 		if err != nil {
 			return fmt.Errorf("%s: %w", database.name, err)
@@ -86,11 +88,18 @@ func sqlSpeed(b *bench) error {
 
 // sqlMemory shows that ten times the rows take no more memory.
 func sqlMemory(b *bench) error {
-	return b.loadSQL(sqlDatabases[0], b.scaled(50_000_000), func(string, *row) error { return nil })
+	rows := b.scaled(50_000_000)
+	return b.withSQL(sqlDatabases[0], rows, func(url string) (err error) {
+		r := sqlRow(sqlDatabases[0], rows)
+		if r.quarry, err = loadingSQL(url, rows)(b); err == nil {
+			b.report(r)
+		}
+		return err
+	})
 }
 
-// loadSQL starts and fills a database, measures Quarry on it, and lets compare measure a peer.
-func (b *bench) loadSQL(database sqlDatabase, rows int64, compare func(url string, r *row) error) error {
+// withSQL starts and fills a database, and removes it after use.
+func (b *bench) withSQL(database sqlDatabase, rows int64, use func(url string) error) error {
 	at, remove, err := database.start(b)
 	if err != nil {
 		return err
@@ -108,18 +117,18 @@ func (b *bench) loadSQL(database sqlDatabase, rows int64, compare func(url strin
 	if err := errors.Join(err, db.Close()); err != nil {
 		return err
 	}
-	r := row{job: fmt.Sprintf("%s rows from %s to Parquet", humanize.Comma(rows), database.name), mostMemory: mostSQLMemory}
-	if r.quarry, err = b.quarry("load", at.url, b.out(), "--table", "data"); err != nil {
-		return err
+	return use(at.url)
+}
+
+func sqlRow(database sqlDatabase, rows int64) row {
+	return row{job: fmt.Sprintf("%s rows from %s to Parquet", humanize.Comma(rows), database.name), mostMemory: mostSQLMemory}
+}
+
+func loadingSQL(url string, rows int64) timing {
+	return func(b *bench) (measurement, error) {
+		m, err := b.quarry("load", url, b.out(), "--table", "data")
+		return m, cmp.Or(err, checkSQLRows(b.out()+"/data/*.parquet", rows))
 	}
-	if err := checkSQLRows(b.out()+"/data/*.parquet", rows); err != nil {
-		return err
-	}
-	if err := compare(at.url, &r); err != nil {
-		return err
-	}
-	b.report(r)
-	return nil
 }
 
 func checkSQLRows(glob string, rows int64) error {
