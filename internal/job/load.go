@@ -126,9 +126,6 @@ func (s *session) publish(ctx context.Context, out sink.Sink, run sink.Run, publ
 		return err
 	}
 	stopCluster()
-	for _, d := range datasets {
-		d.survey = nil // With thousands of tables, the commit needs the room.
-	}
 	next, err := w.to.next(datasets)
 	if err != nil {
 		return err
@@ -153,6 +150,11 @@ func (w *writing) stage(ctx context.Context, run sink.Run, datasets []*dataset) 
 		err := w.to.settle(datasets)
 		if err != nil {
 			return nil, err
+		}
+		if !slices.ContainsFunc(datasets, (*dataset).hasRows) { // Only rows can start over.
+			for _, d := range datasets {
+				d.survey = nil // With thousands of tables, what follows needs the room.
+			}
 		}
 		if w.staging, err = run.Prepare(ctx, w.to.changes(datasets)); err != nil {
 			return nil, err

@@ -2,8 +2,10 @@
 package manifest
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/quarry/quarry/config"
@@ -70,10 +72,19 @@ func (m *Manifest) Clone() Manifest {
 	return clone
 }
 
-// Encode returns the manifest as indented JSON.
-func (m *Manifest) Encode() ([]byte, error) {
-	encoded, err := json.MarshalIndent(Manifest{Version: Version, Tables: m.Tables}, "", "  ")
-	return append(encoded, '\n'), err
+// Encode writes the manifest as indented JSON, a table at a time, since there may be tens of thousands.
+func (m *Manifest) Encode(to io.Writer) error {
+	out := bufio.NewWriterSize(to, 64<<10) // Its errors wait for Flush.
+	_, _ = fmt.Fprintf(out, "{\n  \"version\": %d,\n  \"tables\": [", Version)
+	for i, separator := 0, ""; i < len(m.Tables); i, separator = i+1, "," {
+		encoded, err := json.MarshalIndent(&m.Tables[i], "    ", "  ")
+		if err != nil {
+			return err
+		}
+		_, _ = fmt.Fprintf(out, "%s\n    %s", separator, encoded)
+	}
+	_, _ = out.WriteString("\n  ]\n}\n")
+	return out.Flush()
 }
 
 // Decode reads what Encode wrote, in this release or an earlier one.

@@ -100,7 +100,7 @@ func (s *scope) finish(rules table.Rules, reserved ...string) []table.Column {
 		fresh[i].Name = name
 	}
 
-	var columns []table.Column
+	columns := slices.Grow([]table.Column(nil), len(s.columns))
 	for _, column := range s.columns {
 		column.Fields = column.inner.finish(rules)
 		columns = append(columns, column.Column)

@@ -56,7 +56,7 @@ func Settle(inputs []Input, published []string) ([]Settled, error) {
 	nameTables(settlers, published)
 	settled := make([]Settled, len(inputs))
 	for i, s := range settlers {
-		settled[i] = s.finish()
+		settled[i], settlers[i] = s.finish(), nil
 	}
 	return settled, nil
 }

@@ -35,12 +35,20 @@ func ReadAll(ctx context.Context, from Reader, key string) ([]byte, error) {
 
 // WriteAll writes a small object, in place of any other.
 func WriteAll(ctx context.Context, to Writer, key string, content []byte) error {
+	return WriteWith(ctx, to, key, func(out io.Writer) error {
+		_, err := out.Write(content)
+		return err
+	})
+}
+
+// WriteWith makes an object of what write gives it.
+func WriteWith(ctx context.Context, to Writer, key string, write func(io.Writer) error) error {
 	upload, err := to.Create(ctx, key)
 	if err != nil {
 		return err
 	}
 	defer upload.Abort()
-	if _, err := upload.Write(content); err != nil {
+	if err := write(upload); err != nil {
 		return err
 	}
 	return upload.Finish()

@@ -50,7 +50,7 @@ type Sink struct {
 	job     *config.Job
 	service *service
 	format  *parquet.Format
-	plans   parts.PlanDecoder[staging]
+	plans   parts.PlanCodec[staging]
 	// bucket is set if parts are staged in Cloud Storage. bucketPrefix is the dataset's own there.
 	bucket       store.Store
 	bucketPrefix string

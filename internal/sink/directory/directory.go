@@ -42,7 +42,7 @@ type Sink struct {
 	job    *config.Job
 	format format.Format
 	timing lease.Timing
-	plans  parts.PlanDecoder[parts.Plan]
+	plans  parts.PlanCodec[parts.Plan]
 }
 
 // New returns the destination at a folder of the store, which writes files of the job's format.

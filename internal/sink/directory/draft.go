@@ -43,7 +43,7 @@ func (r *run) draft(ctx context.Context, next manifest.Manifest, staged []sink.P
 	if err != nil {
 		return nil, sink.Receipt{}, err
 	}
-	next = next.Clone()
+	next.Tables = slices.Clone(next.Tables)
 	d := &draft{run: r, tables: next.ByName(), receipt: sink.Receipt{Notes: r.notes}}
 	for _, c := range r.changes {
 		if err := d.placeTable(c, grouped.ByTable[c.Schema.Name]); err != nil {
@@ -53,11 +53,10 @@ func (r *run) draft(ctx context.Context, next manifest.Manifest, staged []sink.P
 	if err := d.placeRejects(ctx, grouped); err != nil {
 		return nil, sink.Receipt{}, err
 	}
-	encoded, err := next.Encode()
-	if err != nil {
+	d.commit.Manifest = d.name(d.plan.Prefix) + "manifest" + stagedSuffix
+	if err := store.WriteWith(ctx, r.store, r.key(d.commit.Manifest), next.Encode); err != nil {
 		return nil, sink.Receipt{}, err
 	}
-	d.commit.Manifest = d.stageLater(encoded)
 	d.commit.spareFilled()
 	return &d.commit, d.receipt, parallel.Each(ctx, requestsAtOnce, d.small, func(ctx context.Context, file smallFile) error {
 		return store.WriteAll(ctx, r.store, r.key(file.name), file.content)

@@ -76,7 +76,7 @@ func (r *run) Prepare(ctx context.Context, changes []sink.Change) (sink.Staging,
 	}
 	r.changes = checked
 	r.plan = parts.NewPlan(r.key(stagingFolder(r.journal.opened))+rand.Text()[:8]+"-", changes)
-	return r.plan.Encode()
+	return r.plans.Encode(r.plan)
 }
 
 // Commit implements sink.Run.

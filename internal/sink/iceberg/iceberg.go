@@ -36,7 +36,7 @@ type Sink struct {
 	parquet *parquet.Format
 	timing  lease.Timing
 	workers chan struct{}
-	plans   parts.PlanDecoder[staging]
+	plans   parts.PlanCodec[staging]
 }
 
 // Open returns the namespace that the job's destination names.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -58,14 +59,14 @@ func (r *run) Commit(ctx context.Context, next manifest.Manifest, parts []sink.P
 			r.note("%s already had %d of the documents, with the same _id and content.", r.fullName(name), repeated[name])
 		}
 	}
-	encoded, err := next.Encode()
-	if err != nil {
+	var encoded strings.Builder
+	if err := next.Encode(&encoded); err != nil {
 		return receipt, err
 	}
-	if err := r.set(ctx, bson.M{"manifest": string(encoded), "moves": moves, "staged": "", "epochs": r.epochs, "borrowed": r.borrowed}); err != nil {
+	if err := r.set(ctx, bson.M{"manifest": encoded.String(), "moves": moves, "staged": "", "epochs": r.epochs, "borrowed": r.borrowed}); err != nil {
 		return receipt, err
 	}
-	err = r.finish(ctx, moves)
+	err := r.finish(ctx, moves)
 	receipt.Notes = r.notes
 	return receipt, err
 }

@@ -29,28 +29,34 @@ func NewPlan(prefix string, changes []sink.Change) Plan {
 	return plan
 }
 
-// Encode returns the plan as it travels.
-func (p Plan) Encode() (sink.Staging, error) { return json.Marshal(p) }
-
-// PlanDecoder reads a sink's plan once for all of a run's writers. A plan names every table, and
+// PlanCodec reads a sink's plan once for all of a run's writers. A plan names every table, and
 // each collection has a task of its own, so thousands of them would each read thousands of schemas.
-type PlanDecoder[P any] struct {
+type PlanCodec[P any] struct {
 	mutex   sync.Mutex
 	encoded sink.Staging
 	plan    P
 }
 
+// Encode returns the plan as it travels. Writers in this process share the plan itself.
+func (c *PlanCodec[P]) Encode(plan P) (_ sink.Staging, err error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.plan = plan
+	c.encoded, err = json.Marshal(plan)
+	return c.encoded, err
+}
+
 // Decode returns the plan, which its callers share and must not change.
-func (d *PlanDecoder[P]) Decode(staging sink.Staging) (plan P, err error) {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	if d.encoded != nil && bytes.Equal(staging, d.encoded) {
-		return d.plan, nil
+func (c *PlanCodec[P]) Decode(staging sink.Staging) (plan P, err error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.encoded != nil && bytes.Equal(staging, c.encoded) {
+		return c.plan, nil
 	}
 	if err := json.Unmarshal(staging, &plan); err != nil {
 		return plan, fmt.Errorf("read the staging plan: %w", err)
 	}
-	d.encoded, d.plan = staging, plan
+	c.encoded, c.plan = staging, plan
 	return plan, nil
 }
 

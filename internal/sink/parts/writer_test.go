@@ -204,9 +204,9 @@ func TestPartsOfAnAbandonedPlanAreRefused(t *testing.T) {
 }
 
 func TestAPlanIsReadOnceForAllItsWriters(t *testing.T) {
-	var plans PlanDecoder[Plan]
+	var plans PlanCodec[Plan]
 	for _, want := range []Plan{planOf("a-", 100), planOf("b-", 100)} {
-		staging, err := want.Encode()
+		staging, err := new(PlanCodec[Plan]).Encode(want)
 		if err != nil {
 			t.Fatal(err)
 		}
