@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/quarry/quarry/internal/rawbson/bsontest"
+	"github.com/quarry/quarry/internal/source/sourcetest"
 )
 
 func TestJSONAsPeopleSaveIt(t *testing.T) {
@@ -114,6 +115,23 @@ func TestLargeJSONArraysAreGuessedRight(t *testing.T) {
 				t.Errorf("got %d documents in %d splits, with %d wrong guesses", len(got.Docs), len(got.Splits), got.Misses)
 			}
 		})
+	}
+}
+
+func TestAGuessInAnInnerArrayDoesNotReadOn(t *testing.T) {
+	document := `{"a":[{}` + strings.Repeat(`,{"n":1}`, 20_000) + `]}`
+	enter(t, tree{"a.json": []byte("[" + document + "," + document + "," + document + "]")})
+	job := skipping(splitEvery(90_000, "a.json"))
+	got := mustLoad(t, job)
+	if asJSON(got.Docs) != strings.Repeat(document, 3) || len(got.Rejects) > 0 || got.Misses == 0 {
+		t.Errorf("got %d documents and %d rejects, with %d wrong guesses", len(got.Docs), len(got.Rejects), got.Misses)
+	}
+	opened := open(t, job)
+	defer opened.Close()
+	for split, err := range opened.Plan(t.Context(), got.Datasets[0]) {
+		if span, _ := opened.Read(t.Context(), split, new(sourcetest.Content)); err != nil || span.End > split.End+int64(len(document))+1 {
+			t.Errorf("the range that ends at %d was read up to %d; %v", split.End, span.End, err)
+		}
 	}
 }
 

@@ -121,7 +121,10 @@ func (r *reading) readJSONRange(in *stream.Window, to stream.Target) (span sourc
 		return span, nil
 	}
 	linesBefore := sync.OnceValues(func() (int64, error) { return r.lines.before(r.ctx, r.from, r.objects[0], start) })
-	span.End, err = jsonframe.Read(in, jsonframe.Part{End: r.End, InArray: r.Array && start > 0, LinesBefore: linesBefore}, to)
+	part := jsonframe.Part{End: r.End, InArray: r.Array && start > 0, Guessed: r.Guess, LinesBefore: linesBefore}
+	if span.End, err = jsonframe.Read(in, part, to); errors.Is(err, jsonframe.ErrDoubtful) {
+		span.Start = -1 // No range ends there, so this one is read again from its proved start.
+	}
 	return span, err
 }
 

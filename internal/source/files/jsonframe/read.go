@@ -50,11 +50,14 @@ type reader struct {
 type Part struct {
 	// End leaves out the values whose boundary is not before it.
 	End int64
-	// InArray says that the part starts inside the file's array.
-	InArray bool
+	// InArray says that the part starts inside the file's array, and Guessed that it only seems to.
+	InArray, Guessed bool
 	// LinesBefore counts the newlines before the part. It is called only for a message.
 	LinesBefore func() (int64, error)
 }
+
+// ErrDoubtful ends a guessed part whose array was probably an inner one. Its next boundary might be the file's end.
+var ErrDoubtful = errors.New("the guessed boundary is in doubt")
 
 // Whole is all of a file.
 var Whole = Part{End: math.MaxInt64, LinesBefore: func() (int64, error) { return 0, nil }}
@@ -81,6 +84,8 @@ func Read(in *stream.Window, part Part, to stream.Target) (int64, error) {
 		case next == '[' && arrays:
 			r.pass(in.Peek(0, 1))
 			err = r.elements('[')
+		case arrays && r.Guessed:
+			err = ErrDoubtful
 		default:
 			err = r.document()
 		}
