@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -86,44 +87,40 @@ func fill(prefix string, count int64, next func() []byte) error {
 func objectName(i int) string { return fmt.Sprintf("event-%07d.json", i) }
 
 func (b *bench) loadSmall(in input, count int64, via route) error {
-	job := fmt.Sprintf("%d JSON objects of 3 kB to Parquet, %s", count, via.name)
-	ours, err := b.load(in)
-	if err != nil {
-		return err
-	}
 	if via.proxy != nil {
 		via.proxy.Gets.Store(0)
 		via.proxy.Heads.Store(0)
-		if err := testenv.Run(b.binary, "load", in.Path, filepath.Join(b.out(), "again")); err != nil {
+		if err := testenv.Run(b.binary, "load", in.Path, b.out(), "--mode=replace", "--name=counted"); err != nil {
 			return err
 		}
 		if gets, heads := via.proxy.Gets.Load(), via.proxy.Heads.Load(); gets != count || heads > 0 {
 			return fmt.Errorf("%d objects took %d GETs and %d HEADs", count, gets, heads)
 		}
 	}
-	downloading, err := b.s5cmd(via, "--log", "error", "cp", in.Path+"*", b.out()+"/")
+	timings := []timing{in.loading(), func(b *bench) (measurement, error) {
+		m, err := b.s5cmd(via, "--log", "error", "cp", in.Path+"*", b.out()+"/")
+		files, _ := os.ReadDir(b.out())
+		return m, checkCount(err, int64(len(files)), count)
+	}}
+	threads := []string{"16", "64", "256"}
+	for _, each := range threads {
+		timings = append(timings, func(b *bench) (measurement, error) {
+			m, err := b.peer(clickHouse, "clickhouse_s3.py", strings.Replace(in.Path, "s3:/", via.endpoint, 1)+"*.json", b.out(), each)
+			return m, cmp.Or(err, in.check(b.out()+"/*.parquet"))
+		})
+	}
+	best, err := b.inTurns(timings...)
 	if err != nil {
 		return err
 	}
-	if files, err := os.ReadDir(b.out()); err != nil || int64(len(files)) != count {
-		return fmt.Errorf("wrong output: s5cmd downloaded %d objects of %d", len(files), count)
-	}
-	b.report(row{job: job, quarry: ours, other: "s5cmd, only downloading", theirs: downloading, times: 1.3})
-
-	best := row{job: job, quarry: ours, times: 2}
-	for _, threads := range []string{"16", "64", "256"} {
-		theirs, err := b.peer(clickHouse, "clickhouse_s3.py", strings.Replace(in.Path, "s3:/", via.endpoint, 1)+"*.json", b.out(), threads)
-		if err == nil {
-			err = in.check(b.out() + "/*.parquet")
-		}
-		if err != nil {
-			return err
-		}
-		if best.other == "" || theirs.seconds < best.theirs.seconds {
-			best.other, best.theirs = "ClickHouse, at its best with "+threads+" threads", theirs
+	r := row{job: fmt.Sprintf("%d JSON objects of 3 kB to Parquet, %s", count, via.name), quarry: best[0], other: "s5cmd, only downloading", theirs: best[1], times: 1.3}
+	b.report(r)
+	for i, theirs := range best[2:] {
+		if i == 0 || theirs.seconds < r.theirs.seconds {
+			r.other, r.theirs, r.times = "ClickHouse, at its best with "+threads[i]+" threads", theirs, 2
 		}
 	}
-	b.report(best)
+	b.report(r)
 	return nil
 }
 
@@ -139,26 +136,19 @@ func (b *bench) s5cmd(via route, args ...string) (measurement, error) {
 
 // listing measures the listing of one flat prefix.
 func listing(b *bench) error {
-	return b.onEachRoute(func(bucket string, via route) (err error) {
+	return b.onEachRoute(func(bucket string, via route) error {
 		count := b.scaled(100_000)
 		prefix := fmt.Sprintf("%s/flat-%d/data/", bucket, count)
 		if err := fill(prefix, count, func() []byte { return []byte("{}") }); err != nil {
 			return err
 		}
 		r := row{job: fmt.Sprintf("%d keys listed, %s", count, via.name), other: "s5cmd ls", times: 4}
-		if r.quarry, err = b.quarry("ls", prefix); err != nil {
-			return err
+		listsAll := func(m measurement, err error) (measurement, error) {
+			return m, checkCount(err, int64(strings.Count(m.printed, "event-")), count)
 		}
-		if r.theirs, err = b.s5cmd(via, "ls", prefix+"*"); err != nil {
-			return err
-		}
-		for _, m := range []measurement{r.quarry, r.theirs} {
-			if listed := strings.Count(m.printed, "event-"); int64(listed) != count {
-				return fmt.Errorf("wrong output: %d keys of %d were listed", listed, count)
-			}
-		}
-		b.report(r)
-		return nil
+		return b.compare(r,
+			func(b *bench) (measurement, error) { return listsAll(b.quarry("ls", prefix)) },
+			func(b *bench) (measurement, error) { return listsAll(b.s5cmd(via, "ls", prefix+"*")) })
 	})
 }
 

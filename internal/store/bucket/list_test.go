@@ -217,6 +217,7 @@ func TestListingAsksForLittle(t *testing.T) {
 				}
 			}
 			time.Sleep(time.Hour)
+			synctest.Wait()
 			if service.requests > test.mostRequests {
 				t.Errorf("%+v took %d requests", test, service.requests)
 			}
