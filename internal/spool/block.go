@@ -55,10 +55,11 @@ func (b *buffers) unpack(dst []byte, block Block, load loadFunc) (content []byte
 	if err := load(block, b.packed); err != nil {
 		return nil, cannotRead(err)
 	}
+	content = dst[:0]
 	if body := b.packed[blockHeaderSize:]; b.packed[0]&asIs != 0 {
-		content = append(dst[:0], body...)
+		content = append(content, body...)
 	} else {
-		content, err = appendChunks(dst[:0], body)
+		content, err = appendChunks(content, body)
 	}
 	if err != nil || checksum(content) != binary.LittleEndian.Uint32(b.packed[1:]) {
 		return nil, cannotRead(errDamaged)
