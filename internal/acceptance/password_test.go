@@ -71,7 +71,7 @@ func (u *user) keepSecret(succeeds bool, args ...string) {
 		search("the files", slices.Concat(contents(u.home), contents(u.temp), fmt.Append(nil, files(u.home))))
 	}
 	search("the output", slices.Concat(p.stdout.Bytes(), p.stderr.Bytes()))
-	if succeeds != (p.status() == 0) || !succeeds && !strings.HasPrefix(p.stderr.String(), "quarry: ") {
+	if succeeds != (p.status() == 0) || !succeeds && !strings.Contains("\n"+p.stderr.String(), "\nquarry: ") { // Spark may warn first.
 		u.Errorf("success should be %v: %v", succeeds, p)
 	}
 }
