@@ -40,7 +40,7 @@ func planned(plan func(emitter) error) iter.Seq2[source.Split, error] {
 	return func(yield func(source.Split, error) bool) {
 		err := plan(func(part detail, size int64) error {
 			encoded, err := json.Marshal(part)
-			if err == nil && !yield(source.Split{Detail: encoded, Bytes: size, Costly: true}, nil) {
+			if err == nil && !yield(source.Split{Detail: encoded, Bytes: size}, nil) {
 				return errStop
 			}
 			return err
