@@ -1,17 +1,24 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
+	"runtime"
 	"strings"
+	"sync/atomic"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/twmb/avro/ocf"
 
+	"github.com/quarry/quarry/internal/parallel"
 	"github.com/quarry/quarry/internal/rawbson"
-	"github.com/quarry/quarry/internal/testenv"
 )
 
 func (in input) totals() string { return fmt.Sprint(in.Documents, " ", in.Sum) }
@@ -23,7 +30,28 @@ func checkFiles(extension string) func(cell) error {
 }
 
 func checkAvro(c cell) error {
-	return expectPrinted(testenv.Readers, "sum_avro.py", c.in.totals(), c.out()+"/data/*")
+	paths, _ := filepath.Glob(c.out() + "/data/*")
+	var records, sum atomic.Int64
+	err := parallel.Each(context.Background(), runtime.NumCPU(), paths, func(_ context.Context, path string) error {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		var record map[string]any
+		reader, err := ocf.NewReader(bufio.NewReader(file))
+		for err == nil {
+			if err = reader.Decode(&record); err == nil {
+				sum.Add(reflect.ValueOf(record["n"]).Int()) // It has 32 bits from SQL.
+				records.Add(1)
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	})
+	return checkCount(checkCount(err, records.Load(), c.in.Documents), sum.Load(), c.in.Sum)
 }
 
 func checkDocuments(c cell) error {

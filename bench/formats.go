@@ -76,7 +76,7 @@ func otherOutputs(b *bench, in input) error {
 		flag  string
 		check func() error
 	}{
-		{"--format=avro", func() error { return expectPrinted(testenv.Readers, "sum_avro.py", want, files) }},
+		{"--format=avro", func() error { return checkAvro(cell{bench: b, in: in}) }},
 		{"--format=csv", func() error { return in.check(files + ".csv") }},
 		{"--format=jsonl", func() error { return in.check(files + ".jsonl") }},
 		{"--format=bson", func() error { return testenv.Run("sh", "-c", `cmp "$1" "$2"/*/data.bson`, "sh", in.Path, b.out()) }},

@@ -32,18 +32,21 @@ type matrixJob struct {
 	run  func(cell) (measurement, error)
 }
 
-// anySource holds the jobs that are tried on each kind of source.
-var anySource = []matrixJob{
+var formatJobs = []matrixJob{
 	loadJob(checkTables),
 	loadJob(checkAvro, "--format=avro"),
 	loadJob(checkFiles(".csv"), "--format=csv"),
 	loadJob(checkFiles(".jsonl"), "--format=jsonl"),
 	loadJob(checkDump, "--format=bson"),
-	{"quarry.Load", cell.library},
-	{"schema", cell.schema},
-	{"cat", cell.cat},
-	{"ls --count", cell.count},
 }
+
+// anySource holds the jobs that are tried on each kind of source.
+var anySource = append(slices.Clip(formatJobs),
+	matrixJob{"quarry.Load", cell.library},
+	matrixJob{"schema", cell.schema},
+	matrixJob{"cat", cell.cat},
+	matrixJob{"ls --count", cell.count},
+)
 
 // documentJobs adds the layouts, which mean nothing for SQL rows.
 var documentJobs = append(slices.Clip(anySource),
@@ -82,6 +85,9 @@ func (b *bench) matrix(kinds []sourceKind) error {
 	heading, lines := "| "+humanize.Bytes(uint64(size))+": seconds, peak MB |", make([]string, len(kinds[0].jobs))
 	for _, kind := range kinds {
 		figures := make([]string, len(lines))
+		if size > gigabyte && kind.name != fileKinds[0].name { // All the rest would take hours.
+			kind.jobs = formatJobs
+		}
 		if err := kind.offer(&own, plain, func(in input) error { return cell{&own, in, kind.piped}.fill(figures, kind) }); err != nil {
 			return fmt.Errorf("%s: %w", kind.name, err)
 		}
