@@ -63,7 +63,7 @@ func (b *bench) input(shape generate.Shape, size int64, as encoding) (input, err
 
 // check fails unless the files, which DuckDB reads by their extension, have the input's documents.
 func (in input) check(glob string) error {
-	return expect("select count(*), sum(n) from "+quoted(glob), fmt.Sprint(in.Documents, " ", in.Sum))
+	return expect("select count(*), sum(n) from "+quoted(glob), in.totals())
 }
 
 // load measures and checks a load to Parquet, with no sidecar read or written.

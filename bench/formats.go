@@ -70,20 +70,17 @@ func catAlone(b *bench, _ input) error {
 }
 
 func otherOutputs(b *bench, in input) error {
-	want := fmt.Sprint(in.Documents, " ", in.Sum)
-	files := b.out() + "/data/*"
+	files, written := b.out()+"/data/*", cell{bench: b, in: in}
 	for _, c := range []struct {
 		flag  string
 		check func() error
 	}{
-		{"--format=avro", func() error { return checkAvro(cell{bench: b, in: in}) }},
+		{"--format=avro", func() error { return checkAvro(written) }},
 		{"--format=csv", func() error { return in.check(files + ".csv") }},
 		{"--format=jsonl", func() error { return in.check(files + ".jsonl") }},
 		{"--format=bson", func() error { return testenv.Run("sh", "-c", `cmp "$1" "$2"/*/data.bson`, "sh", in.Path, b.out()) }},
 		{"--layout=nested", func() error { return in.check(files + ".parquet") }},
-		{"--layout=documents", func() error {
-			return expect("select count(*), sum((document->>'n')::int) from "+quoted(files+".parquet"), want)
-		}},
+		{"--layout=documents", func() error { return checkDocuments(written) }},
 	} {
 		err := b.besidePlain("nested BSON, "+c.flag, func(b *bench) (measurement, error) {
 			m, err := b.quarry("load", in.Path, b.out(), noSidecars, c.flag)

@@ -19,7 +19,7 @@ func inWarehouse(folder string) string { return "iceberg+sqlite://" + folder }
 
 // checkIceberg fails unless PyIceberg finds the input's documents in a warehouse.
 func (in input) checkIceberg(folder string) error {
-	return expectPrinted(testenv.PyIceberg, "sum_iceberg.py", fmt.Sprint(in.Documents, " ", in.Sum), folder)
+	return expectPrinted(testenv.PyIceberg, "sum_iceberg.py", in.totals(), folder)
 }
 
 // iceberg measures a full load, and one merge into tables of two sizes.
