@@ -54,13 +54,23 @@ func (s *session) planSurveys(ctx context.Context, datasets []*dataset, anotherP
 	return func(yield func(task, error) bool) {
 		for _, d := range datasets {
 			for p, err := range s.planPieces(ctx, d) {
-				// An inconclusive survey is made again, which a pipe cannot serve.
-				keep := p.Split.Once && !d.hasRows() && (anotherPass || d.mayRepeat || d.hasShape() && p.Split.Pinned)
-				if !yield(task{Kind: surveyTask, Pieces: []piece{p}, Spool: keep, dataset: d, anotherPass: anotherPass}, err) || err != nil {
+				if !yield(task{Kind: surveyTask, Pieces: []piece{p}, Spool: s.spools(d, p.Split, anotherPass), dataset: d}, err) || err != nil {
 					return
 				}
 			}
 		}
+	}
+}
+
+// spools reports whether the survey of a split keeps what it reads.
+func (s *session) spools(d *dataset, split source.Split, anotherPass bool) bool {
+	switch {
+	case d.hasRows():
+		return false
+	case split.Once: // An inconclusive survey is made again, which a pipe cannot serve.
+		return anotherPass || d.mayRepeat || d.hasShape() && split.Pinned
+	default:
+		return split.Costly && anotherPass && s.shared.Store == nil && s.spool.HasSpare()
 	}
 }
 
@@ -112,7 +122,7 @@ func (s *session) surveyPiece(ctx context.Context, t task, r *result) (err error
 	}
 	in := s.newIntake(ctx, d, to, d.survey != nil)
 	in.silent = d.feeds != nil // Progress counts an input when it is mapped.
-	if t.Spool || s.gainsBySpooling(t) {
+	if t.Spool {
 		to.spool = s.newSpoolWriter(ctx)
 		defer to.spool.Release()
 	} else if in.hasher != nil {
@@ -127,11 +137,6 @@ func (s *session) surveyPiece(ctx context.Context, t task, r *result) (err error
 	err = to.cut(last)
 	r.Counts, r.survey, r.Pieces = in.result(), to.whole, to.pieces
 	return err
-}
-
-// gainsBySpooling reports whether a piece that could be read again is quicker to keep.
-func (s *session) gainsBySpooling(t task) bool {
-	return t.Pieces[0].Split.Costly && t.anotherPass && !t.dataset.hasRows() && s.shared.Store == nil && s.spool.HasSpare()
 }
 
 // surveyor is the consumer of a first pass.

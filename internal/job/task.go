@@ -31,7 +31,7 @@ type task struct {
 	Kind   taskKind `json:"kind"`
 	Number int      `json:"number,omitempty"`
 	Pieces []piece  `json:"pieces"`
-	// Spool says that another pass may follow, so a split that is read once must be kept.
+	// Spool says that a survey keeps what it reads, for another pass.
 	Spool bool `json:"spool,omitempty"`
 	// LastRows and WantedRows hold each table's last _row before and after a write.
 	LastRows   []int64  `json:"last_rows,omitempty"`
@@ -40,8 +40,6 @@ type task struct {
 
 	dataset *dataset
 	writing *writing // of a write
-	// anotherPass says of a survey that its piece will be read again.
-	anotherPass bool
 	// onDriver keeps the task in this process.
 	onDriver bool
 }

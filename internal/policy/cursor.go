@@ -41,10 +41,6 @@ func (s segment) matches(name []byte) bool {
 	if len(s) == 1 {
 		return string(name) == s[0]
 	}
-	return s.matchesAll() || s.matchesPieces(name)
-}
-
-func (s segment) matchesPieces(name []byte) bool {
 	name, ok := bytes.CutPrefix(name, []byte(s[0]))
 	for _, piece := range s[1 : len(s)-1] {
 		if ok {

@@ -12,11 +12,11 @@ import (
 
 // A block's content is documents back to back, one reject as JSON, or what Put was given:
 //
-//	block: kind byte | CRC-32C of the content: 4 | chunk ..., or the content if the kind has the bit asIs
+//	block: chunk ..., or the content if the kind has the bit asIs | CRC-32C of the content: 4 | kind byte
 //	chunk: length: 4 | up to 8 MiB of the content, compressed with MinLZ
 const (
-	blockHeaderSize      = 5
-	asIs            byte = 0x80
+	trailerSize      = 5
+	asIs        byte = 0x80
 )
 
 var errDamaged = errors.New("it has changed since it was written")
@@ -30,41 +30,52 @@ type buffers struct{ plain, packed []byte }
 
 var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
 
-func (b *buffers) pack(kind byte, content []byte) []byte {
-	b.packed = binary.LittleEndian.AppendUint32(append(b.packed[:0], kind), checksum(content))
-	if kind&asIs != 0 {
-		b.packed = append(b.packed, content...)
-		return b.packed
+func emptyBuffers() *buffers {
+	b := spareBuffers.Get().(*buffers)
+	b.plain = b.plain[:0]
+	return b
+}
+
+// pack returns the plain content as a block, in the buffers' memory.
+func (b *buffers) pack(kind byte) []byte {
+	block, sum := &b.plain, checksum(b.plain)
+	if kind&asIs == 0 {
+		block = &b.packed
+		b.compress()
 	}
-	for chunk := range slices.Chunk(content, minlz.MaxBlockSize) {
+	*block = append(binary.LittleEndian.AppendUint32(*block, sum), kind)
+	return *block
+}
+
+func (b *buffers) compress() {
+	b.packed = b.packed[:0]
+	for chunk := range slices.Chunk(b.plain, minlz.MaxBlockSize) {
 		start := len(b.packed) + 4
 		b.packed = slices.Grow(b.packed, 4+minlz.MaxEncodedLen(len(chunk)))
 		// It fails only for an unknown level or too large a chunk.
 		encoded, _ := minlz.Encode(b.packed[start:cap(b.packed)], chunk, minlz.LevelSuperFastSIMD)
 		b.packed = append(binary.LittleEndian.AppendUint32(b.packed, uint32(len(encoded))), encoded...)
 	}
-	return b.packed
 }
 
 // loadFunc fills packed with a block.
 type loadFunc func(block Block, packed []byte) error
 
-// unpack returns a block's content, in the memory of dst if that is large enough.
-func (b *buffers) unpack(dst []byte, block Block, load loadFunc) (content []byte, err error) {
+// unpack returns a block's content, in the buffers' memory.
+func (b *buffers) unpack(block Block, load loadFunc) (kind byte, content []byte, err error) {
 	b.packed = slices.Grow(b.packed[:0], block.Length)[:block.Length]
 	if err := load(block, b.packed); err != nil {
-		return nil, cannotRead(err)
+		return 0, nil, cannotRead(err)
 	}
-	content = dst[:0]
-	if body := b.packed[blockHeaderSize:]; b.packed[0]&asIs != 0 {
-		content = append(content, body...)
-	} else {
-		content, err = appendChunks(content, body)
+	content, trailer := b.packed[:block.Length-trailerSize], b.packed[block.Length-trailerSize:]
+	if kind = trailer[4]; kind&asIs == 0 {
+		b.plain, err = appendChunks(b.plain[:0], content)
+		content = b.plain
 	}
-	if err != nil || checksum(content) != binary.LittleEndian.Uint32(b.packed[1:]) {
-		return nil, cannotRead(errDamaged)
+	if err != nil || checksum(content) != binary.LittleEndian.Uint32(trailer) {
+		return 0, nil, cannotRead(errDamaged)
 	}
-	return content, nil
+	return kind &^ asIs, content, nil
 }
 
 func appendChunks(dst, chunks []byte) (_ []byte, err error) {

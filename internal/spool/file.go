@@ -44,17 +44,19 @@ func (f *File) Read(extent Extent, to Receiver) error { return to.read(extent.Bl
 
 // Put keeps any bytes as one block.
 func (f *File) Put(content []byte) (Block, error) {
-	b := spareBuffers.Get().(*buffers)
+	b := emptyBuffers()
 	defer spareBuffers.Put(b)
-	block, err := f.append(b.pack(otherBlock|f.packing(), content))
+	b.plain = append(b.plain, content...)
+	block, err := f.append(b.pack(otherBlock | f.packing()))
 	return block, cannotWrite(err)
 }
 
 // Get returns what Put kept, in the memory of dst if that is large enough.
 func (f *File) Get(dst []byte, block Block) ([]byte, error) {
-	b := spareBuffers.Get().(*buffers)
+	b := emptyBuffers()
 	defer spareBuffers.Put(b)
-	return b.unpack(dst, block, f.load)
+	_, content, err := b.unpack(block, f.load)
+	return append(dst[:0], content...), err
 }
 
 // HasSpare reports whether what is added now costs next to nothing, and so is not compressed.

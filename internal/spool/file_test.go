@@ -2,6 +2,7 @@ package spool
 
 import (
 	"bytes"
+	"errors"
 	"testing"
 
 	"github.com/quarry/quarry/internal/source"
@@ -21,7 +22,7 @@ func TestAFileIsCompressedPastItsSpareRoom(t *testing.T) {
 		if err := writer.Documents(run); err != nil {
 			t.Fatal(err)
 		}
-		if err := writer.Reject(source.Reject{Reason: string('a' + i)}); err != nil {
+		if err := errors.Join(writer.Reject(source.Reject{Reason: string('a' + i)}), writer.catchUp(0)); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -12,16 +12,16 @@ func FuzzBlock(f *testing.F) {
 	f.Add([]byte{}, uint16(0), []byte{})
 	var writing, reading buffers
 	f.Fuzz(func(t *testing.T, content []byte, at uint16, damage []byte) {
-		packed := writing.pack(otherBlock, content)
+		writing.plain = content
+		packed := writing.pack(otherBlock)
 		load := func(_ Block, into []byte) error { copy(into, packed); return nil }
-		if got, err := reading.unpack(nil, Block{Length: len(packed)}, load); err != nil || !bytes.Equal(got, content) {
+		if _, got, err := reading.unpack(Block{Length: len(packed)}, load); err != nil || !bytes.Equal(got, content) {
 			t.Fatalf("got %q, %v", got, err)
 		}
 		// Damage that spans the checksum and the content could make another sound block.
-		if start := int(at) % len(packed); start >= blockHeaderSize {
-			copy(packed[start:], damage)
-		}
-		if got, err := reading.unpack(nil, Block{Length: len(packed)}, load); !errors.Is(err, errDamaged) && !bytes.Equal(got, content) {
+		body := packed[:len(packed)-trailerSize]
+		copy(body[int(at)%(len(body)+1):], damage)
+		if _, got, err := reading.unpack(Block{Length: len(packed)}, load); !errors.Is(err, errDamaged) && !bytes.Equal(got, content) {
 			t.Fatalf("after damage, got %q, %v", got, err)
 		}
 	})

@@ -13,9 +13,6 @@ const (
 	documentsBlock byte = iota
 	rejectBlock
 	otherBlock
-
-	// A run of leastBlock bytes is a block as it is; smaller ones are gathered first.
-	leastBlock = 128 << 10
 )
 
 // Extent is what a Writer took between two cuts.
@@ -46,98 +43,24 @@ func cannotWrite(err error) error {
 	return fmt.Errorf("write to scratch storage, which --scratch chooses: %w", err)
 }
 
-// medium is where a Writer's blocks go.
-type medium interface {
-	// packing returns asIs while compression would cost more than it saves, and then 0.
-	packing() byte
-	append(block []byte) (Block, error)
-	// cut makes the blocks so far readable, and returns their Extent.Object.
-	cut() (string, error)
-	abort()
-}
-
-// Writer adds to a spool. Use it from one goroutine.
-type Writer struct {
-	to medium
-	*buffers
-	extent Extent
-}
-
-func newWriter(to medium) *Writer {
-	w := &Writer{to: to, buffers: spareBuffers.Get().(*buffers)}
-	w.plain = w.plain[:0]
-	return w
-}
-
-// Release ends the use of the writer.
-func (w *Writer) Release() {
-	w.to.abort()
-	spareBuffers.Put(w.buffers)
-}
-
-// Documents adds documents that lie back to back.
-func (w *Writer) Documents(run []byte) error {
-	if len(w.plain) == 0 && len(run) >= leastBlock {
-		return w.write(documentsBlock, run)
-	}
-	if w.plain = append(w.plain, run...); len(w.plain) < leastBlock {
-		return nil
-	}
-	return w.flush()
-}
-
-// Reject adds a reject.
-func (w *Writer) Reject(reject source.Reject) error {
-	encoded, err := json.Marshal(reject)
-	if err != nil {
-		return err
-	}
-	w.extent.HasRejects = true
-	return w.write(rejectBlock, encoded)
-}
-
-// Cut returns all that was added since the last cut.
-func (w *Writer) Cut() (extent Extent, err error) {
-	if err := w.flush(); err != nil {
-		return Extent{}, err
-	}
-	extent, w.extent = w.extent, Extent{}
-	extent.Object, err = w.to.cut()
-	return extent, cannotWrite(err)
-}
-
-func (w *Writer) flush() error {
-	if len(w.plain) == 0 {
-		return nil
-	}
-	run := w.plain
-	w.plain = w.plain[:0]
-	return w.write(documentsBlock, run)
-}
-
-func (w *Writer) write(kind byte, content []byte) error {
-	block, err := w.to.append(w.pack(kind|w.to.packing(), content))
-	w.extent.Blocks = append(w.extent.Blocks, block)
-	return cannotWrite(err)
-}
-
 // Receiver takes what is read back.
 type Receiver struct {
 	Documents func(run []byte) error
 	Reject    func(source.Reject) error
 }
 
-func (r Receiver) read(blocks []Block, load loadFunc) (err error) {
-	b := spareBuffers.Get().(*buffers)
+func (r Receiver) read(blocks []Block, load loadFunc) error {
+	b := emptyBuffers()
 	defer spareBuffers.Put(b)
 	for _, block := range blocks {
-		switch b.plain, err = b.unpack(b.plain, block, load); {
+		kind, content, err := b.unpack(block, load)
+		switch {
 		case err != nil:
-		case b.packed[0]&^asIs == documentsBlock:
-			err = r.Documents(b.plain)
+		case kind == documentsBlock:
+			err = r.Documents(content)
 		default:
 			var kept source.Reject
-			if err = json.Unmarshal(b.plain, &kept); err == nil {
+			if err = json.Unmarshal(content, &kept); err == nil {
 				err = r.Reject(kept)
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -151,7 +150,7 @@ func (r *run) Prepare(ctx context.Context, changes []sink.Change) (_ sink.Stagin
 	if r.staging = newStaging(r.stagePrefix, r.service.location, changes); r.bucket != nil {
 		r.staging.Prefix = r.bucketPrefix + attempt
 	}
-	return json.Marshal(r.staging)
+	return r.plans.Encode(r.staging)
 }
 
 // Close implements sink.Run.

@@ -3,7 +3,6 @@ package iceberg
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -154,7 +153,7 @@ func (r *run) Prepare(ctx context.Context, changes []sink.Change) (sink.Staging,
 	if r.prepared = changes; err != nil {
 		return nil, err
 	}
-	return json.Marshal(plan)
+	return r.plans.Encode(plan)
 }
 
 func (r *run) rejectFolder(name string) string { return r.journal.home + "/rejected/" + name + "/" }

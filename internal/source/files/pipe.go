@@ -23,7 +23,9 @@ func (s *Source) openPipe(ctx context.Context, file discover.File) (*pipe, error
 	lasting, cancel := context.WithCancel(s.lifetime)
 	defer context.AfterFunc(ctx, cancel)()
 	var from io.Reader = os.Stdin
-	if file.Key != discover.Stdin {
+	if file.Key == discover.Stdin {
+		stream.WidenPipe(os.Stdin)
+	} else {
 		from = &namedPipe{ctx: lasting, path: file.Key}
 	}
 	// The buffers are left to the collector, since a blocked read may hold one for ever.
@@ -48,6 +50,7 @@ func (p *namedPipe) Read(into []byte) (n int, err error) {
 		if p.file, err = os.Open(p.path); err != nil {
 			return 0, err
 		}
+		stream.WidenPipe(p.file)
 		context.AfterFunc(p.ctx, func() { _ = p.file.Close() })
 	}
 	return p.file.Read(into)

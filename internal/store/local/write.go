@@ -62,8 +62,12 @@ type upload struct {
 	failure           error
 }
 
-// writeBackStep is how much is written before the disk is set to work, so that the final sync is short.
-const writeBackStep = 4 << 20
+const (
+	// writeBackStep is how much is written before the disk is set to work, so that the final sync is short.
+	writeBackStep = 4 << 20
+	// keptInCache is how much of a file's end stays in the system's cache. More would push out the source, which is read again.
+	keptInCache = 32 << 20
+)
 
 func (u *upload) Write(data []byte) (int, error) {
 	n, err := u.file.Write(data)
@@ -75,6 +79,9 @@ func (u *upload) Write(data []byte) (int, error) {
 		end := u.written - u.written%writeBackStep
 		startWriteBack(u.file, u.flushing, end-u.flushing)
 		u.flushing = end
+		if end > keptInCache {
+			dropFromCache(u.file, end-keptInCache)
+		}
 	}
 	return n, err
 }

@@ -10,3 +10,8 @@ import (
 func startWriteBack(file *os.File, offset, length int64) {
 	_ = unix.SyncFileRange(int(file.Fd()), offset, length, unix.SYNC_FILE_RANGE_WRITE)
 }
+
+// dropFromCache frees the pages before end that have reached the disk.
+func dropFromCache(file *os.File, end int64) {
+	_ = unix.Fadvise(int(file.Fd()), 0, end, unix.FADV_DONTNEED)
+}

@@ -5,3 +5,4 @@ package local
 import "os"
 
 func startWriteBack(*os.File, int64, int64) {}
+func dropFromCache(*os.File, int64)         {}
