@@ -10,20 +10,23 @@ import (
 	"github.com/quarry/quarry/internal/source/files/objectrow"
 	"github.com/quarry/quarry/internal/source/files/stream"
 	"github.com/quarry/quarry/internal/store"
+	"github.com/quarry/quarry/internal/store/local"
 )
 
 const (
 	// remoteRequests keeps a worker busy with objects of a few kilobytes that each take 30 ms to come.
 	remoteRequests = 96
-	localRequests  = 4
-	leastMemory    = 1 << 20
+	// Each request holds several files open, so all workers together have only so many.
+	localRequests, localRequestsInAll = 8, 32
+	leastMemory                       = 1 << 20
 )
 
 func (s *Source) downloadOf(from store.Store, objects []store.Object) fetch.Run {
 	// A worker has two runs under way at most: its own, and the next.
 	memory := max(s.job.MemoryPerWorker()/6, leastMemory)
 	if discover.IsLocal(from) {
-		return fetch.Run{From: from, Objects: objects, Requests: localRequests, Memory: leastMemory, Largest: stream.Chunk}
+		requests := min(max(localRequestsInAll/s.job.WorkerCount(), 1), localRequests)
+		return fetch.Run{From: from, Objects: objects, Requests: requests, Memory: leastMemory, Largest: local.FetchedOnOpen, OpenOnly: true}
 	}
 	return fetch.Run{From: from, Objects: objects, Requests: remoteRequests, Memory: memory, Largest: memory / 4}
 }

@@ -45,13 +45,18 @@ func version(info fs.FileInfo) string {
 	return strconv.FormatInt(info.Size(), 10) + "-" + strconv.FormatInt(info.ModTime().UnixNano(), 10)
 }
 
+// FetchedOnOpen is the length up to which Open sets the disk to work, so that small files can be fetched side by side.
+const FetchedOnOpen = 256 << 10
+
 // Open implements store.Reader.
 func (Store) Open(_ context.Context, object store.Object, offset, length int64) (store.Body, error) {
 	file, err := os.Open(object.Key)
 	if err != nil {
 		return nil, err
 	}
-	offset, length = object.Clamp(offset, length)
+	if offset, length = object.Clamp(offset, length); length > 0 && length <= FetchedOnOpen {
+		startFetching(file, offset, length)
+	}
 	return &body{file: file, object: object, offset: offset, remaining: length}, nil
 }
 

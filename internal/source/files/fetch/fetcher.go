@@ -4,6 +4,7 @@ package fetch
 import (
 	"context"
 	"io"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -24,6 +25,8 @@ type Run struct {
 	Memory int64
 	// Largest is the size above which an object is left for its user to stream. It is at most Memory.
 	Largest int64
+	// OpenOnly says that the store fetches an object once it is open. Next then reads it, into memory that it reuses.
+	OpenOnly bool
 }
 
 // Fetched is one object of a run.
@@ -31,15 +34,25 @@ type Fetched struct {
 	store.Object
 	// Buffered says that a download was tried, and gave Content and Headers, or Err.
 	Buffered bool
-	Content  []byte
+	Content  []byte // valid until the next object is asked for
 	Headers  store.Headers
 	Err      error
 }
 
 type slot struct {
 	Fetched
+	opened store.Body // if it is still to be read
+	take   func() bool
 	weight int64
 	ready  chan struct{}
+}
+
+// open leaves the body for Next, or closes it when the run ends first.
+func (s *slot) open(ctx context.Context, from store.Reader) {
+	body, err := from.Open(ctx, s.Object, 0, -1)
+	if s.Err = err; err == nil {
+		s.opened, s.take = body, context.AfterFunc(ctx, func() { _ = body.Close() })
+	}
 }
 
 // Fetcher downloads one run.
@@ -49,6 +62,7 @@ type Fetcher struct {
 	memory  *semaphore.Weighted
 	slots   chan *slot
 	held    int64 // by the object that Next last returned
+	reused  []byte
 	running sync.WaitGroup
 
 	queue          *Queue
@@ -62,7 +76,11 @@ func (q *Queue) start(run Run) *Fetcher {
 	for range min(run.Requests, len(run.Objects)) {
 		f.running.Go(func() {
 			for next := range work {
-				next.Content, next.Headers, next.Err = Download(ctx, run.From, next.Object)
+				if run.OpenOnly {
+					next.open(ctx, run.From)
+				} else {
+					next.Content, next.Headers, next.Err = Download(ctx, run.From, next.Object)
+				}
 				close(next.ready)
 			}
 		})
@@ -109,11 +127,17 @@ func (f *Fetcher) Next(ctx context.Context) (Fetched, error) {
 	}
 	select {
 	case <-next.ready:
-		f.held = next.weight
-		return next.Fetched, ctx.Err()
 	case <-ctx.Done():
 		return Fetched{}, ctx.Err()
 	}
+	if f.held = next.weight; next.opened != nil {
+		if !next.take() { // The source was closed.
+			return Fetched{}, context.Canceled
+		}
+		f.reused, next.Headers, next.Err = readAndClose(f.reused, next.opened, next.Size)
+		next.Content = f.reused
+	}
+	return next.Fetched, ctx.Err()
 }
 
 // Close abandons what is left of the run.
@@ -129,9 +153,14 @@ func Download(ctx context.Context, from store.Reader, object store.Object) ([]by
 	if err != nil {
 		return nil, store.Headers{}, err
 	}
+	return readAndClose(nil, body, object.Size)
+}
+
+// readAndClose uses the memory of dst if that is large enough.
+func readAndClose(dst []byte, body store.Body, size int64) (_ []byte, _ store.Headers, err error) {
 	defer body.Close()
 	// The spare byte takes the read to io.EOF, where a store tells at the latest that the object changed.
-	content := make([]byte, object.Size+1)
+	content := slices.Grow(dst[:0], int(size)+1)[:size+1]
 	held := 0
 	for err == nil && held < len(content) {
 		var n int
@@ -141,7 +170,7 @@ func Download(ctx context.Context, from store.Reader, object store.Object) ([]by
 	if err != nil && err != io.EOF { //nolint:errorlint // A dropped connection can wrap io.EOF.
 		return nil, store.Headers{}, err
 	}
-	if int64(held) != object.Size {
+	if int64(held) != size {
 		return nil, store.Headers{}, store.ErrChanged
 	}
 	return content[:held], body.Headers(), nil

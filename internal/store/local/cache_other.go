@@ -6,3 +6,4 @@ import "os"
 
 func startWriteBack(*os.File, int64, int64) {}
 func dropFromCache(*os.File, int64)         {}
+func startFetching(*os.File, int64, int64)  {}

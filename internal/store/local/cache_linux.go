@@ -15,3 +15,8 @@ func startWriteBack(file *os.File, offset, length int64) {
 func dropFromCache(file *os.File, end int64) {
 	_ = unix.Fadvise(int(file.Fd()), 0, end, unix.FADV_DONTNEED)
 }
+
+// startFetching has a range read into the cache, without waiting.
+func startFetching(file *os.File, offset, length int64) {
+	_ = unix.Fadvise(int(file.Fd()), offset, length, unix.FADV_WILLNEED)
+}
