@@ -32,6 +32,7 @@ var suites = []suite{
 	{"shapes", oddShapes},
 	{"matrix", fileMatrix},
 	{"matrix-others", otherMatrix},
+	{"growth", growth},
 	{"mongodb", liveMongoDB},
 	{"datafiles", dataFiles},
 	{"datafiles-memory", dataFilesMemory},

@@ -28,7 +28,6 @@ func oddShapes(b *bench) error {
 
 // atTwoSizes takes inputs that have a folder to themselves, and removes each once it is loaded.
 func (b *bench) atTwoSizes(name, rootTables string, generated func(size int64) (input, error)) error {
-	const slack = 1.5
 	var measured [2]measurement
 	var documents [2]float64
 	for i, size := range [...]int64{b.scaled(gigabyte / 4), b.scaled(gigabyte)} {
@@ -44,7 +43,7 @@ func (b *bench) atTwoSizes(name, rootTables string, generated func(size int64) (
 		}
 	}
 	scaledUp := measurement{seconds: measured[0].seconds * documents[1] / documents[0], memory: measured[0].memory}
-	b.report(row{job: name, quarry: measured[1], other: "a quarter of it, its time scaled up", theirs: scaledUp, times: 1 / slack, mostMemory: mostMemory})
+	b.report(row{job: name, quarry: measured[1], other: "a quarter of it, its time scaled up", theirs: scaledUp, times: 1 / growthSlack, mostMemory: mostMemory})
 	return nil
 }
 
