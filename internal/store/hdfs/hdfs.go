@@ -49,7 +49,7 @@ func Open(ctx context.Context, authority string) (store.Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.root, err)
 	}
-	options.NamenodeDialFunc, options.DatanodeDialFunc = c.retrier.Dial, c.retrier.Dial
+	options.NamenodeDialFunc, options.DatanodeDialFunc = c.retrier.Dial, c.dialDataNode
 	if err := c.do(ctx, "connect to", "", func() error { return c.connect(options) }); err != nil {
 		return nil, err
 	}

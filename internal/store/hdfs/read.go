@@ -1,12 +1,14 @@
 package hdfs
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"iter"
+	"net"
 	"path"
 	"slices"
 	"strings"
@@ -175,3 +177,19 @@ func (b *body) Read(buffer []byte) (int, error) {
 
 func (b *body) Close() error           { return b.reader.Close() }
 func (b *body) Headers() store.Headers { return store.Headers{} }
+
+// dialDataNode buffers the three short reads with which the client starts each packet.
+func (c *cluster) dialDataNode(ctx context.Context, network, address string) (net.Conn, error) {
+	connection, err := c.retrier.Dial(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return bufferedConn{connection, bufio.NewReaderSize(connection, 1024)}, nil
+}
+
+type bufferedConn struct {
+	net.Conn
+	reader *bufio.Reader
+}
+
+func (c bufferedConn) Read(buffer []byte) (int, error) { return c.reader.Read(buffer) }
