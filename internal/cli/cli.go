@@ -37,7 +37,7 @@ func Main() int {
 	// The heap is mostly buffers that are reused and hold no pointers, so collecting early costs
 	// little, and keeps the process near the memory that it needs.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(35)
 	}
 	return run(config.Job{}, newRoot)
 }

@@ -17,7 +17,7 @@ const (
 	// remoteRequests keeps a worker busy with objects of a few kilobytes that each take 30 ms to come.
 	remoteRequests = 96
 	// Each request holds several files open, so all workers together have only so many.
-	localRequests, localRequestsInAll = 8, 32
+	localRequests, localRequestsInAll = 8, 16
 	leastMemory                       = 1 << 20
 )
 
