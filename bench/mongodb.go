@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/quarry/quarry/bench/generate"
 	"github.com/quarry/quarry/internal/testenv"
 )
@@ -42,7 +44,8 @@ func liveMongoDB(b *bench) error {
 }
 
 func (b *bench) fromMongod(uri string, shape generate.Shape, timesPyMongoArrow float64) error {
-	in, err := b.input(shape, b.scaled(300_000_000), asBSON)
+	size := b.scaled(300_000_000)
+	in, err := b.input(shape, size, asBSON)
 	if err != nil {
 		return err
 	}
@@ -56,7 +59,7 @@ func (b *bench) fromMongod(uri string, shape generate.Shape, timesPyMongoArrow f
 		return m, cmp.Or(err, in.check(b.out()+"/*.parquet"))
 	}, func(b *bench) (measurement, error) { return b.dumpAndLoad(live) })
 	if err == nil {
-		job := shape.Name + " MongoDB to Parquet"
+		job := humanize.Bytes(uint64(size)) + " of " + shape.Name + " MongoDB to Parquet"
 		b.report(row{job: job, quarry: best[0], other: "PyMongoArrow", theirs: best[1], times: timesPyMongoArrow, mostMemory: mostMemory})
 		b.report(row{job: job, quarry: best[0], other: "mongodump, then Quarry", theirs: best[2], times: 1, mostMemory: mostMemory})
 	}
